@@ -6,6 +6,8 @@
 
 mod access;
 mod etcd;
+mod gateway;
+mod hex;
 pub mod kubelet;
 mod member;
 mod pki;
@@ -13,18 +15,15 @@ mod port;
 pub mod process;
 mod relay;
 pub mod release;
+mod runtime;
 mod servers;
 pub mod shared;
 mod spec;
 mod tools;
 
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
-
-use anyhow::{Result, bail};
-use tokio::runtime::Runtime;
-
 pub use access::{Access, Client, write_kubeconfig};
+pub use gateway::Gateway;
+pub use hex::random_hex;
 pub use kubelet::Kubelet;
 pub use member::{Member, USERS};
 pub use pki::{Authority, Credential};
@@ -33,75 +32,7 @@ pub use process::{Process, scratch};
 pub use relay::Relay;
 pub use release::Release;
 pub use reqwest::Response;
+pub use runtime::{PATIENCE, block_on, in_parallel, poll};
 pub use servers::controller_manager;
 pub use spec::Spec;
 pub use tools::{PythonClient, Tool};
-
-/// How long anything may take. It only bounds a failure, so it allows for a very busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(300);
-
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()
-        .expect("the system can start two threads")
-});
-
-/// Runs a future on the lab's runtime, which also drives whatever the future spawns.
-pub fn block_on<F: Future>(future: F) -> F::Output {
-    RUNTIME.block_on(future)
-}
-
-/// Asks until `probe` gives a value or an error, or `patience` runs out.
-pub fn poll<T>(
-    what: &str,
-    patience: Duration,
-    mut probe: impl FnMut() -> Result<Option<T>>,
-) -> Result<T> {
-    let start = Instant::now();
-    let mut pause = Duration::from_millis(5);
-    loop {
-        if let Some(value) = probe()? {
-            return Ok(value);
-        }
-        if start.elapsed() > patience {
-            bail!("waited {} s in vain for {what}", patience.as_secs());
-        }
-        std::thread::sleep(pause);
-        pause = (pause * 3 / 2).min(Duration::from_millis(250));
-    }
-}
-
-/// Does `work` for all items at once, and gives the results in the items' order.
-pub fn in_parallel<I: Send, T: Send>(
-    items: impl IntoIterator<Item = I>,
-    work: impl Fn(I) -> T + Sync,
-) -> Vec<T> {
-    std::thread::scope(|scope| {
-        let work = &work;
-        let threads: Vec<_> = items
-            .into_iter()
-            .map(|item| scope.spawn(move || work(item)))
-            .collect();
-        threads
-            .into_iter()
-            .map(|thread| {
-                thread
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-            .collect()
-    })
-}
-
-/// Random hexadecimal digits, two for each of `bytes`.
-pub fn random_hex(bytes: usize) -> String {
-    let mut random = vec![0; bytes];
-    aws_lc_rs::rand::fill(&mut random).expect("the system has a source of randomness");
-    hex(&random)
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}

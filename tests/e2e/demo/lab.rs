@@ -112,4 +112,42 @@ fn a_member_restarts_with_its_data_on_its_port() {
     assert!(api.request("GET", &path).try_send().is_err());
     member.restart().unwrap();
     assert_eq!(api.get(&path).ok(), before);
+
+    // The admin's rights come from a binding, so a server that is starting can refuse it.
+    let review = json!({"spec": {"resourceAttributes": {"verb": "delete", "resource": "nodes"}}});
+    let answer = api
+        .post(
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+            &review,
+        )
+        .ok();
+    assert!(
+        text(&answer["status"]["reason"]).contains("lab-admins"),
+        "{answer}"
+    );
+
+    member.upgrade(V1_21).unwrap();
+    assert_eq!(api.get("/version").ok()["minor"], "21");
+    assert_eq!(
+        api.get(&path).ok()["metadata"]["uid"],
+        before["metadata"]["uid"]
+    );
+}
+
+#[test]
+fn a_gateway_passes_watches_on_until_it_refuses_every_path() {
+    let gateway = lab::Gateway::to(member(V1_25)).unwrap();
+    let api = gateway.api();
+    let maps = format!("/api/v1/namespaces/{}/configmaps", api.namespace("gateway"));
+    api.post(&maps, &json!({"metadata": {"name": "a"}})).ok();
+    let watched = api.get(&format!("{maps}?watch=true&timeoutSeconds=1"));
+    assert_eq!(watched.json()["type"], "ADDED");
+    api.with_token("wrong").get(&maps).fails(401);
+    for code in [403, 404] {
+        gateway.refuse(code).unwrap();
+        api.get("/healthz").fails(code);
+        api.get(&maps).fails(code);
+    }
+    gateway.heal();
+    assert_eq!(api.get(&maps).names(), ["a"]);
 }

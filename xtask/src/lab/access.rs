@@ -9,7 +9,7 @@ use reqwest::{Certificate, Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{PATIENCE, block_on};
+use super::runtime::{PATIENCE, block_on};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Access {

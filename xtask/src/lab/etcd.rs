@@ -9,8 +9,10 @@ use std::net::TcpStream;
 use std::path::Path;
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
 
-use super::{Port, Process, Tool, process};
+use super::{Port, Process, Tool, block_on, process};
 
 #[derive(Debug)]
 pub(super) struct Etcd {
@@ -61,6 +63,17 @@ impl Etcd {
     pub(super) fn url(&self) -> String {
         url(&self.client)
     }
+}
+
+/// Stores a value through the JSON gateway of the etcd at `url`.
+pub(super) fn put(url: &str, key: &str, value: &str) -> Result<()> {
+    let [key, value] = [key, value].map(|text| BASE64_STANDARD.encode(text));
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let request = client
+        .post(format!("{url}/v3/kv/put"))
+        .json(&json!({"key": key, "value": value}));
+    block_on(async { request.send().await })?.error_for_status()?;
+    Ok(())
 }
 
 fn url(port: &Port) -> String {

@@ -6,6 +6,7 @@
 //! The Node keeps the `not-ready` taint that it is created with, so that the DaemonSets of other
 //! tests on the same member get no pods for it.
 
+mod node;
 mod pods;
 pub mod program;
 mod server;
@@ -21,24 +22,14 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{Access, Client, RUNTIME, block_on};
+use super::Access;
+use super::runtime::{RUNTIME, block_on};
+use node::Node;
 
 /// Dropping it deletes the Node.
 pub struct Kubelet {
     node: Arc<Node>,
     _tasks: JoinSet<()>,
-}
-
-/// What the tasks of one kubelet share.
-struct Node {
-    name: String,
-    namespace: String,
-    client: Client,
-    held: watch::Sender<bool>,
-    /// What every pod has logged after its first line.
-    log: watch::Sender<String>,
-    /// What `tar` was last given to unpack.
-    archive: Mutex<Vec<u8>>,
 }
 
 impl Kubelet {
@@ -92,17 +83,6 @@ impl Kubelet {
     /// Adds a line to the log of every pod. A log's first line is `POD on MEMBER`.
     pub fn log(&self, line: &str) {
         self.node.log.send_modify(|log| log.extend([line, "\n"]));
-    }
-}
-
-impl Node {
-    fn path(&self) -> String {
-        format!("/api/v1/nodes/{}", self.name)
-    }
-
-    /// Tells which member a request reached.
-    fn greeting(&self, pod: &str) -> String {
-        format!("{pod} on {}\n", self.client.access().name)
     }
 }
 

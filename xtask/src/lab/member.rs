@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::servers::Servers;
-use super::{Access, Authority, Release, Spec, random_hex};
+use super::servers::{ADMINS, Servers};
+use super::{Access, Authority, Release, Spec, etcd, random_hex};
 
 /// Who can log in besides `admin`. They are in the group `developers` and have been granted nothing.
 pub const USERS: [&str; 3] = ["alice", "bob", "carol"];
@@ -26,13 +27,20 @@ pub struct Member {
     servers: Option<Servers>,
 }
 
+impl Spec {
+    /// Starts the member and waits until it serves.
+    pub fn start(self) -> Result<Member> {
+        Member::start(self)
+    }
+}
+
 impl Member {
-    pub(super) fn start(spec: Spec) -> Result<Self> {
+    fn start(spec: Spec) -> Result<Self> {
         let (name, release) = (spec.name.clone(), spec.release);
         let authority = Authority::new()?;
         let token = random_hex(16);
         let tokens = BTreeMap::from(USERS.map(|user| (user.to_owned(), random_hex(16))));
-        let mut token_file = format!("{token},admin,admin,system:masters\n");
+        let mut token_file = format!("{token},admin,admin,{ADMINS}\n");
         token_file.extend(
             tokens
                 .iter()
@@ -65,7 +73,8 @@ impl Member {
         self.release
     }
 
-    /// As the user `admin`, of `system:masters`.
+    /// As the user `admin`, who has all rights through a binding. A member of `system:masters`
+    /// would bypass RBAC, and so never see the 403 of a server that is still loading its roles.
     pub fn admin(&self) -> &Access {
         &self.admin
     }
@@ -100,11 +109,24 @@ impl Member {
 
     /// Starts again on the same data and port, and waits until the member serves.
     pub fn restart(&mut self) -> Result<()> {
+        self.upgrade(self.release)
+    }
+
+    /// Restarts as another release, with the same data, port and credentials.
+    pub fn upgrade(&mut self, release: Release) -> Result<()> {
         let servers = self
             .servers
             .as_mut()
             .context("another process runs this member")?;
+        servers.set_release(release);
+        self.release = release;
         servers.start(&self.admin)
+    }
+
+    /// Puts an object into etcd under `key`, as a restore from a backup does. It keeps its uid,
+    /// which a create through the API would not allow.
+    pub fn restore(&self, key: &str, object: &Value) -> Result<()> {
+        etcd::put(&self.etcd_url, key, &object.to_string())
     }
 }
 

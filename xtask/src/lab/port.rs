@@ -10,13 +10,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Context, Result};
 use tokio::net::TcpSocket;
 
+use super::runtime::{PATIENCE, poll};
+
 const FIRST: u16 = 24_000;
 const COUNT: u32 = 4096;
 
 /// A TCP port that is the holder's to listen on. Until it does, connections are refused.
 #[derive(Debug)]
 pub struct Port {
-    slot: u16,
+    number: u16,
     _claim: UdpSocket,
 }
 
@@ -27,12 +29,19 @@ impl Port {
         let start = std::process::id().wrapping_mul(257);
         (0..COUNT)
             .map(|_| start.wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed)) % COUNT)
-            .find_map(|slot| Self::claim(slot as u16))
+            .find_map(|slot| Self::claim(FIRST + slot as u16))
             .with_context(|| format!("none of the {COUNT} loopback ports from {FIRST} is free"))
     }
 
-    fn claim(slot: u16) -> Option<Self> {
-        let address = (Ipv4Addr::LOCALHOST, FIRST + slot);
+    /// Waits for one particular port. It should be outside the range of [`Self::reserve`].
+    pub fn wait_for(number: u16) -> Result<Self> {
+        poll(&format!("port {number} to be free"), PATIENCE, || {
+            Ok(Self::claim(number))
+        })
+    }
+
+    fn claim(number: u16) -> Option<Self> {
+        let address = (Ipv4Addr::LOCALHOST, number);
         let claim = UdpSocket::bind(address).ok()?;
         // A child that another thread is starting holds a copy of this socket until it executes.
         // Since the socket never listens, that copy keeps nobody from the port.
@@ -40,13 +49,13 @@ impl Port {
         probe.set_reuseaddr(true).ok()?;
         probe.bind(address.into()).ok()?;
         Some(Self {
-            slot,
+            number,
             _claim: claim,
         })
     }
 
     pub fn number(&self) -> u16 {
-        FIRST + self.slot
+        self.number
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -55,7 +64,7 @@ impl Port {
 
     /// A number below 4096 that no other reserved port on this machine has.
     pub(super) fn slot(&self) -> u16 {
-        self.slot
+        self.number - FIRST
     }
 }
 
@@ -68,7 +77,7 @@ mod tests {
     #[test]
     fn a_reserved_port_can_be_listened_on_but_not_reserved_again() {
         let port = Port::reserve().unwrap();
-        assert!(Port::claim(port.slot).is_none());
+        assert!(Port::claim(port.number).is_none());
         TcpListener::bind(port.address()).unwrap();
     }
 }

@@ -17,7 +17,7 @@ use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{PATIENCE, RUNTIME, poll};
+use super::runtime::{PATIENCE, RUNTIME, poll};
 
 /// The shell becomes the program, so signals and the exit status are the program's own.
 const WATCHDOG: &str =

@@ -9,7 +9,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::{Access, PATIENCE, Port, RUNTIME, block_on, poll};
+use super::runtime::{PATIENCE, RUNTIME, block_on, poll};
+use super::{Access, Port};
 
 /// Which directions bytes move in.
 #[derive(Clone, Copy)]
@@ -34,12 +35,16 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(member: impl AsRef<Access>) -> Result<Self> {
+        Self::on(Port::reserve()?, member)
+    }
+
+    /// The same, listening on `port`.
+    pub fn on(port: Port, member: impl AsRef<Access>) -> Result<Self> {
         let member = member.as_ref();
         let target = member
             .url
             .strip_prefix("https://")
             .and_then(|address| address.parse().ok());
-        let port = Port::reserve()?;
         let mut relay = Self {
             access: member.at(&format!("https://{}", port.address())),
             target: target.with_context(|| format!("{} is not https://IP:PORT", member.url))?,

@@ -6,12 +6,15 @@ use std::path::Path;
 
 use anyhow::Result;
 use rcgen::KeyPair;
+use reqwest::Method;
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::etcd::Etcd;
 use super::release::{V1_20, V1_24, V1_32};
 use super::{
-    Access, Authority, Port, Process, Release, Spec, Tool, process, scratch, write_kubeconfig,
+    Access, Authority, Port, Process, Release, Spec, Tool, block_on, process, random_hex, scratch,
+    write_kubeconfig,
 };
 
 /// What works without nodes. `cronjob` and `disruption` are left to tests that run them through the
@@ -19,8 +22,13 @@ use super::{
 const CONTROLLERS: &str = "clusterrole-aggregation,daemonset,deployment,endpoint,garbagecollector,job,\
     namespace,persistentvolume-binder,pv-protection,pvc-protection,replicaset,replicationcontroller,statefulset";
 
+/// The group that is bound to `cluster-admin`.
+pub(super) const ADMINS: &str = "lab:admins";
+
 #[derive(Debug)]
 pub(super) struct Servers {
+    /// The token of a user in `system:masters`, who makes the first binding and runs the controllers.
+    root_token: String,
     running: Vec<Process>,
     etcd: Etcd,
     spec: Spec,
@@ -34,13 +42,15 @@ impl Servers {
         let folder = scratch(&spec.name)?;
         let serving = authority.server()?;
         let service_accounts = KeyPair::generate()?;
+        let root_token = random_hex(16);
+        let tokens = format!("{tokens}{root_token},root,root,system:masters\n");
         for (name, content) in [
             ("ca.crt", authority.root.certificate.as_str()),
             ("serving.crt", &serving.certificate),
             ("serving.key", &serving.key),
             ("service-accounts.pub", &service_accounts.public_key_pem()),
             ("service-accounts.key", &service_accounts.serialize_pem()),
-            ("tokens.csv", tokens),
+            ("tokens.csv", &tokens),
         ] {
             fs::write(folder.path().join(name), content)?;
         }
@@ -51,6 +61,7 @@ impl Servers {
             spec.first_revision.unwrap_or(apart),
         )?;
         Ok(Self {
+            root_token,
             running: Vec::new(),
             etcd,
             spec,
@@ -67,6 +78,11 @@ impl Servers {
         self.etcd.url()
     }
 
+    /// Takes effect at the next start.
+    pub(super) fn set_release(&mut self, release: Release) {
+        self.spec.release = release;
+    }
+
     /// Starts the API server, waits until it serves, and starts the controllers if there are any.
     pub(super) fn start(&mut self, admin: &Access) -> Result<()> {
         self.stop();
@@ -78,21 +94,18 @@ impl Servers {
             .args(self.flags());
         let mut server = Process::spawn(&format!("kube-apiserver {release}"), &mut command)?;
 
-        // A server reports health a moment before it has made its first objects.
-        let client = admin.client()?;
-        let signs = [
-            "/healthz",
-            "/api/v1/namespaces/kube-system",
-            "/api/v1/namespaces/default/services/kubernetes",
-        ];
-        server.wait_until("it serves", |_| {
-            signs.iter().all(|path| client.text(path).is_ok())
-        })?;
+        let root = Access {
+            token: self.root_token.clone(),
+            ..admin.clone()
+        };
+        wait_until_serving(&mut server, &root)?;
+        bind_admins(&root)?;
+        wait_until_serving(&mut server, admin)?;
         self.running.push(server);
 
         if self.spec.controllers {
             let kubeconfig = self.folder.path().join("kubeconfig");
-            write_kubeconfig(&kubeconfig, &[admin])?;
+            write_kubeconfig(&kubeconfig, &[root])?;
             self.running
                 .push(controller_manager(release, &kubeconfig, CONTROLLERS)?);
         }
@@ -123,6 +136,9 @@ impl Servers {
             "--client-ca-file=ca.crt",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
+            // All tests are one user, and one test's burst must not get another a 429.
+            "--max-requests-inflight=8000",
+            "--max-mutating-requests-inflight=4000",
             "--service-account-key-file=service-accounts.pub",
             "--disable-admission-plugins=ServiceAccount",
         ]);
@@ -147,6 +163,29 @@ impl Servers {
         flags.extend(self.spec.flags.iter().cloned());
         flags
     }
+}
+
+fn wait_until_serving(server: &mut Process, user: &Access) -> Result<()> {
+    // A server reports health a moment before it has made its first objects.
+    let client = user.client()?;
+    let signs = [
+        "/healthz",
+        "/api/v1/namespaces/kube-system",
+        "/api/v1/namespaces/default/services/kubernetes",
+    ];
+    server.wait_until("it serves", |_| {
+        signs.iter().all(|path| client.text(path).is_ok())
+    })
+}
+
+fn bind_admins(root: &Access) -> Result<()> {
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/lab-admins";
+    let binding = json!({
+        "metadata": {"name": "lab-admins"},
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "Group", "name": ADMINS}],
+    });
+    block_on(root.client()?.send(Method::PUT, path, &binding))
 }
 
 /// Runs the named controllers (`cronjob,disruption`) against a kubeconfig's current context.

@@ -1,8 +1,6 @@
 //! What a member should be.
 
-use anyhow::Result;
-
-use super::{Member, Release};
+use super::Release;
 
 /// Without more, a member serves its release's default API versions and runs no controllers.
 #[derive(Clone, Debug)]
@@ -52,10 +50,5 @@ impl Spec {
     pub fn with_first_revision(mut self, revision: u64) -> Self {
         self.first_revision = Some(revision);
         self
-    }
-
-    /// Starts the member and waits until it serves.
-    pub fn start(self) -> Result<Member> {
-        Member::start(self)
     }
 }

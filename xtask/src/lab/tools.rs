@@ -9,25 +9,16 @@ mod official;
 mod python;
 #[cfg(test)]
 mod tests;
+mod tool;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Release;
 use cache::Cache;
 use conda::Conda;
 pub use python::PythonClient;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tool {
-    Etcd,
-    ApiServer(Release),
-    ControllerManager(Release),
-    Kubectl(Release),
-    Helm3,
-    Helm4,
-}
+pub use tool::Tool;
 
 impl Tool {
     /// Where the program is, after fetching it if need be.
@@ -50,26 +41,5 @@ impl Tool {
             }
         };
         Ok(entry.join("bin").join(self.program()))
-    }
-
-    fn program(self) -> &'static str {
-        match self {
-            Self::Etcd => "etcd",
-            Self::ApiServer(_) => "kube-apiserver",
-            Self::ControllerManager(_) => "kube-controller-manager",
-            Self::Kubectl(_) => "kubectl",
-            Self::Helm3 | Self::Helm4 => "helm",
-        }
-    }
-
-    fn version(self) -> String {
-        match self {
-            Self::Etcd => "3.4.16".to_owned(),
-            Self::ApiServer(release)
-            | Self::ControllerManager(release)
-            | Self::Kubectl(release) => release.version(),
-            Self::Helm3 => "3.19.0".to_owned(),
-            Self::Helm4 => "4.2.0".to_owned(),
-        }
     }
 }

@@ -5,19 +5,15 @@
 
 mod collection;
 mod recording;
+mod response;
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use bytes::Bytes;
-use futures::{Stream, StreamExt, stream};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Frame, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use futures::stream;
+use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::json;
@@ -28,8 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::lab::{self, Access, Authority};
 pub(super) use collection::{Collection, EVENT_KEY};
 pub(super) use recording::Recording;
-
-type Response = hyper::Response<UnsyncBoxBody<Bytes, Infallible>>;
+use response::{Response, json_stream};
 
 pub(super) struct Mock {
     pub(super) access: Access,
@@ -114,12 +109,4 @@ async fn answer(state: Arc<State>, request: hyper::Request<Incoming>) -> Result<
         }
         _ => state.recording.answer(request.into_parts().0).await?,
     })
-}
-
-fn json_stream(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
-    let frames = chunks.map(|chunk| Ok(Frame::data(chunk)));
-    let mut response = Response::new(StreamBody::new(frames).boxed_unsync());
-    let json = HeaderValue::from_static("application/json");
-    response.headers_mut().insert(CONTENT_TYPE, json);
-    response
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::Node;
+use super::node::Node;
 
 /// Also the longest that an uncordoned Node goes unnoticed.
 const RESYNC: Duration = Duration::from_secs(2);

@@ -12,9 +12,14 @@
 
 use std::sync::{Arc, PoisonError};
 
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
 use serde_json::json;
 
-use super::Node;
+use super::node::Node;
+
+/// A connection after its upgrade.
+pub(super) type Connection = TokioIo<Upgraded>;
 
 /// The streams of a command, numbered as Kubernetes numbers them in a WebSocket.
 #[derive(Clone, Copy, PartialEq)]

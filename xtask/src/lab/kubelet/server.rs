@@ -9,20 +9,17 @@ use futures::StreamExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Empty, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
-use hyper::upgrade::Upgraded;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-use super::program::{Channel, Program};
-use super::{Node, spdy, websocket};
+use super::node::Node;
+use super::program::{Channel, Connection, Program};
+use super::{spdy, websocket};
 
 type Answer = hyper::http::Result<Response<UnsyncBoxBody<Bytes, Infallible>>>;
-
-/// A connection after its upgrade.
-pub(super) type Connection = TokioIo<Upgraded>;
 
 pub(super) async fn serve(listener: TcpListener, tls: TlsAcceptor, node: Arc<Node>) {
     while let Ok((stream, _)) = listener.accept().await {

@@ -8,8 +8,7 @@ use anyhow::Result;
 use flate2::{Compress, Compression, FlushCompress};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::program::{Channel, Program};
-use super::server::Connection;
+use super::program::{Channel, Connection, Program};
 
 // The first word of a control frame is its marker bit, the version 3 and its type.
 const CONTROL: u32 = 0x8000_0000;

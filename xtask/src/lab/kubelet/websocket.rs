@@ -5,8 +5,7 @@ use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::program::{Channel, Program};
-use super::server::Connection;
+use super::program::{Channel, Connection, Program};
 
 const FINAL: u8 = 0x80;
 const BINARY: u8 = 2;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::Tool;
+use super::tool::Tool;
 use crate::lab::release::V1_17;
 use crate::lab::{Process, poll};
 

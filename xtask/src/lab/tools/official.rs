@@ -12,8 +12,8 @@ use flate2::read::GzDecoder;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::blocking::{Client, Response};
 
-use super::Tool;
-use crate::lab::hex;
+use super::tool::Tool;
+use crate::lab::hex::hex;
 use crate::lab::release::V1_17;
 
 pub(super) struct Download {

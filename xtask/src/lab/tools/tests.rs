@@ -11,7 +11,8 @@ use flate2::write::GzEncoder;
 
 use super::cache::Cache;
 use super::official::Download;
-use crate::lab::{hex, in_parallel, scratch};
+use crate::lab::hex::hex;
+use crate::lab::{in_parallel, scratch};
 
 const PROGRAM: &[u8] = b"#!/bin/sh\necho it runs\n";
 

@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
-use super::{Response, json_stream};
+use super::response::{Response, json_stream};
 use crate::lab::{self, Access};
 use crate::load::objects;
 

@@ -11,7 +11,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::Response;
+use super::response::Response;
 use crate::lab::{Access, Client};
 
 pub(in crate::load) struct Recording {
