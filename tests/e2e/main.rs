@@ -10,6 +10,7 @@ mod custom_resources;
 mod demo;
 mod fleet_read;
 mod fleet_write;
+mod golden;
 mod rules;
 mod schema;
 mod serve;

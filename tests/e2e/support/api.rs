@@ -118,6 +118,7 @@ impl Api {
 }
 
 #[must_use]
+#[derive(Clone)]
 pub(crate) struct Request<'a> {
     api: &'a Api,
     method: String,
