@@ -4,9 +4,13 @@
 
 mod body;
 mod caller;
+pub(crate) mod compute;
+mod dry_run;
 mod error;
 pub(crate) mod limits;
 pub(crate) mod media;
+#[allow(dead_code)] // TRANSITION
+pub(crate) mod memory;
 pub(crate) mod object;
 mod query;
 mod reply;

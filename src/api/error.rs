@@ -40,6 +40,8 @@ struct Inner {
     reason: String,
     message: String,
     details: Map<String, Value>,
+    /// The member that the error came from or is about.
+    member: Option<String>,
     fault: Option<Fault>,
     warnings: Vec<String>,
 }
@@ -51,6 +53,7 @@ impl ApiError {
             reason: reason.to_owned(),
             message: message.to_string(),
             details: Map::new(),
+            member: None,
             fault: None,
             warnings: Vec::new(),
         }))
@@ -93,6 +96,12 @@ impl ApiError {
             "RequestEntityTooLarge",
             message,
         )
+    }
+
+    /// 429, which clients retry after a second.
+    pub(crate) fn too_many_requests(message: impl Display) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message)
+            .with_detail("retryAfterSeconds", 1.into())
     }
 
     pub(crate) fn unsupported_media_type(message: impl Display) -> Self {
@@ -203,28 +212,30 @@ impl ApiError {
         self
     }
 
-    /// Names the member in the message, once, and in each cause, since kubectl prints only those.
+    /// Records which member the error came from, unless it has one already. The `Status` and
+    /// `Display` then name that member, while [`Self::message`] stays as the member worded it.
     pub(crate) fn on_member(mut self, member: &str) -> Self {
-        let label = format!("member {member:?}");
-        let name = |message: &mut String| {
-            if !message.contains(&label) {
-                message.push_str(&format!(" ({label})"));
-            }
-        };
-        name(&mut self.0.message);
-        if self.0.code == StatusCode::UNPROCESSABLE_ENTITY {
-            let causes = self
-                .0
-                .details
-                .get_mut("causes")
-                .and_then(Value::as_array_mut);
-            for cause in causes.into_iter().flatten() {
-                if let Some(Value::String(message)) = cause.get_mut("message") {
-                    name(message);
-                }
-            }
-        }
+        self.0.member.get_or_insert_with(|| member.to_owned());
         self
+    }
+
+    /// For an error on which all members agree: the client gets the server's exact text.
+    #[allow(dead_code)] // TRANSITION
+    pub(crate) fn without_member(mut self) -> Self {
+        self.0.member = None;
+        self
+    }
+
+    pub(crate) fn member(&self) -> Option<&str> {
+        self.0.member.as_deref()
+    }
+
+    /// `text` with the member's name after it, unless it names the member itself.
+    fn naming_member(&self, text: &str) -> String {
+        match self.member().map(|member| format!("member {member:?}")) {
+            Some(label) if !text.contains(&label) => format!("{text} ({label})"),
+            _ => text.to_owned(),
+        }
     }
 
     pub(crate) fn code(&self) -> StatusCode {
@@ -235,6 +246,7 @@ impl ApiError {
         &self.0.reason
     }
 
+    /// The text without the member's name, which `to_string` adds.
     pub(crate) fn message(&self) -> &str {
         &self.0.message
     }
@@ -267,13 +279,23 @@ impl ApiError {
             "apiVersion": "v1",
             "metadata": {},
             "status": "Failure",
-            "message": self.0.message,
+            "message": self.to_string(),
         });
         if !self.0.reason.is_empty() {
             status["reason"] = self.0.reason.as_str().into();
         }
         if !self.0.details.is_empty() {
             status["details"] = self.0.details.clone().into();
+        }
+        // Of a 422, kubectl prints only the causes.
+        if self.0.code == StatusCode::UNPROCESSABLE_ENTITY
+            && let Some(Value::Array(causes)) = status.pointer_mut("/details/causes")
+        {
+            for cause in causes {
+                if let Some(Value::String(message)) = cause.get_mut("message") {
+                    *message = self.naming_member(message);
+                }
+            }
         }
         status["code"] = self.0.code.as_u16().into();
         status
@@ -298,7 +320,7 @@ impl ApiError {
 
 impl Display for ApiError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0.message)
+        formatter.write_str(&self.naming_member(&self.0.message))
     }
 }
 

@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use super::ApiError;
+use super::{ApiError, compute};
 
 /// Parses one object of a member's reply.
 pub(crate) fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
-    match serde_json::from_slice(bytes) {
+    match compute::run(bytes.len(), || serde_json::from_slice(bytes)) {
         Ok(object @ Value::Object(_)) => Ok(object),
         Ok(_) => Err(ApiError::broken_reply("it is not a JSON object")),
         Err(error) => Err(ApiError::broken_reply(format!("it is not JSON: {error}"))),
@@ -28,6 +28,12 @@ pub(crate) fn meta<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
 
 pub(crate) fn name(object: &Value) -> &str {
     meta(object, "name").unwrap_or_default()
+}
+
+/// Whether the object has been deleted, and waits only for its finalizers or its grace period.
+#[allow(dead_code)] // TRANSITION
+pub(crate) fn is_terminating(object: &Value) -> bool {
+    meta(object, "deletionTimestamp").is_some()
 }
 
 pub(crate) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {

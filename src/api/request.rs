@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::media::{self, Accept, Format};
-use super::{ApiError, Body, Caller, Query, Target};
+use super::{ApiError, Body, Caller, Query, Target, dry_run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Verb {
@@ -167,6 +167,33 @@ impl Request {
         self.is_write() && asked != ("", "serviceaccounts", Some("token"))
     }
 
+    /// Whether the API server would change nothing for this write. It reads the options of a
+    /// `DELETE` from its body if there is one, and then ignores the query. A value other than `All`
+    /// counts too, since the server refuses it.
+    pub(crate) fn is_dry_run(&self) -> bool {
+        if self.is_connect() {
+            return false;
+        }
+        if self.method == Method::DELETE && !self.body.is_empty() {
+            let is_asked = |format| dry_run::is_asked_in(format, &self.body);
+            return self.format().is_ok_and(is_asked);
+        }
+        self.query.iter().any(|(key, _)| key == "dryRun")
+    }
+
+    /// The body, which may be a patch, in whichever format it came. Protobuf needs a schema, so the
+    /// caller supplies its decoder, such as `schema::protobuf::decode`.
+    #[allow(dead_code)] // TRANSITION
+    pub(crate) fn decode<E: Into<ApiError>>(
+        &self,
+        protobuf: impl FnOnce(&[u8]) -> Result<Value, E>,
+    ) -> Result<Value, ApiError> {
+        match self.format()? {
+            Format::Protobuf => protobuf(&self.body).map_err(Into::into),
+            format => format.parse_text(&self.body),
+        }
+    }
+
     /// For logs and metrics.
     pub(crate) fn verb_name(&self) -> &'static str {
         if self.is_connect() {
@@ -188,6 +215,33 @@ impl Request {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_delete_with_a_body_is_a_dry_run_only_if_the_body_says_so() {
+        use Format::{Json, Protobuf, Yaml};
+        let cases: [(&str, Format, &[u8], bool); 12] = [
+            ("dryRun=All", Json, b"", true),
+            ("", Json, b"", false),
+            ("dryRun=All", Json, b"{}", false),
+            ("", Json, br#"{ "dry\u0052un" : [ "All" ] }"#, true),
+            ("", Json, br#"{"dryRun":["All"],"dryRun":[]}"#, false),
+            ("", Json, br#"{"dryrun":["All"],"dryRun":null}"#, false),
+            ("", Json, br#"{"other":{"dryRun":["All"]}}"#, false),
+            ("", Yaml, b"dryRun:\n- All\n", true),
+            ("dryRun=All", Yaml, b"# dryRun: [All]\nkind: x", false),
+            ("", Protobuf, b"k8s\0\x0a\0\x12\x07\x08\0\x2a\x03All", true),
+            ("dryRun=All", Protobuf, b"k8s\0\x12\x02\x08\0", false),
+            ("", Protobuf, b"k8s\0\x12\x07\x22\x05\x2a\x03All", false),
+        ];
+        for (query, format, body, want) in cases {
+            let pod = Target::new("", "v1", "pods").named("web");
+            let mut request = Request::new(Method::DELETE, pod, Arc::default())
+                .with_query(Query::parse(query))
+                .with_body(format, &Value::Null);
+            request.body = Bytes::from_static(body);
+            assert_eq!(request.is_dry_run(), want, "{request:?}");
+        }
+    }
 
     #[test]
     fn method_name_and_query_decide_the_verb() {

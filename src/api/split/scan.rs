@@ -9,7 +9,7 @@ const BLOCK: usize = 64;
 
 /// How far the value at the start of a growing buffer has been read, so no byte is read twice.
 #[derive(Debug, Default)]
-pub(in crate::api) struct Scan {
+pub(crate) struct Scan {
     /// After a backslash that ends the buffer, this is past its end.
     position: usize,
     depth: usize,
@@ -18,7 +18,7 @@ pub(in crate::api) struct Scan {
 
 impl Scan {
     /// The length of the value, after which the scan starts afresh; `None` if more is needed.
-    pub(in crate::api) fn end_of_value(&mut self, buffer: &[u8]) -> Option<usize> {
+    pub(crate) fn end_of_value(&mut self, buffer: &[u8]) -> Option<usize> {
         let end = match buffer.first()? {
             b'{' | b'[' => self.end_of_nested(buffer),
             b'"' => self.end_of_string(buffer),

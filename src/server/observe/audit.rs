@@ -37,7 +37,7 @@ impl Line {
             scope: scope.to_owned(),
             verb: request.verb_name(),
             target: request.target.clone(),
-            dry_run: request.query.get("dryRun").is_some(),
+            dry_run: request.is_dry_run(),
             id,
         }
     }
