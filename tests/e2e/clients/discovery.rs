@@ -9,7 +9,7 @@ fn every_advertised_resource_can_be_listed_and_watched() {
     let collections = watchable(&fleet);
     for expected in [
         "/api/v1/pods",
-        "/apis/extensions/v1beta1/ingresses",
+        "/apis/networking.k8s.io/v1beta1/ingresses",
         "/apis/policy/v1beta1/podsecuritypolicies",
     ] {
         assert!(
