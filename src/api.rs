@@ -9,7 +9,6 @@ mod dry_run;
 mod error;
 pub(crate) mod limits;
 pub(crate) mod media;
-#[allow(dead_code)] // TRANSITION
 pub(crate) mod memory;
 pub(crate) mod object;
 mod query;
@@ -20,6 +19,7 @@ pub(crate) mod skim;
 pub(crate) mod split;
 mod target;
 pub(crate) mod text;
+pub(crate) mod weight;
 pub(crate) mod yaml;
 
 pub(crate) use body::Body;

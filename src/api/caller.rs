@@ -44,6 +44,25 @@ impl Caller {
 }
 
 impl User {
+    /// Refuses an identity that would reach a member as another. HTTP/1.1 trims the value of each
+    /// `Impersonate-*` header, so `"al "` would get the rights of `al`.
+    pub(crate) fn check_fits_headers(&self) -> Result<(), String> {
+        let values = self
+            .uid
+            .iter()
+            .chain(&self.groups)
+            .chain(self.extra.values().flatten());
+        let changes = |value: &&String| value.trim() != *value || value.contains(char::is_control);
+        match values.chain([&self.name]).find(changes) {
+            // A member ignores an empty name, and would act with the proxy's own rights.
+            None if self.name.is_empty() => Err("the user has no name".to_owned()),
+            None => Ok(()),
+            Some(value) => Err(format!(
+                "a header cannot carry {value:.100?} unchanged, since it starts or ends with white space or holds a control character; rename that user or group"
+            )),
+        }
+    }
+
     /// The user as `member` may know them. One cluster's service accounts, nodes and
     /// `system:masters` are not another's, so away from home they become `kubemeld:HOME:system:…`.
     pub(crate) fn on_member(&self, member: &str) -> Cow<'_, Self> {

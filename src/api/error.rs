@@ -4,11 +4,11 @@
 
 use std::fmt::{self, Display};
 
-use http::{StatusCode, header};
+use http::StatusCode;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Response, ResponseExt, Target, json_response, text};
+use super::text;
 
 /// Why a member gave no answer. It decides whether a write may be sent again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,12 +69,6 @@ impl ApiError {
 
     pub(crate) fn not_found(message: impl Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, "NotFound", message)
-    }
-
-    /// The API server's answer for an object that does not exist.
-    pub(crate) fn no_such_object(target: &Target) -> Self {
-        let name = target.name.as_deref().unwrap_or_default();
-        Self::not_found(format!("{} {name:?} not found", target.group_resource())).about(target)
     }
 
     pub(crate) fn method_not_allowed(message: impl Display) -> Self {
@@ -177,13 +171,7 @@ impl ApiError {
         )
     }
 
-    /// Fills `details` with the object that `target` addresses.
-    pub(crate) fn about(self, target: &Target) -> Self {
-        let name = target.name.as_deref().unwrap_or_default();
-        self.naming(&target.group, &target.resource, name)
-    }
-
-    fn naming(self, group: &str, kind: &str, name: &str) -> Self {
+    pub(super) fn naming(self, group: &str, kind: &str, name: &str) -> Self {
         [("name", name), ("group", group), ("kind", kind)]
             .into_iter()
             .filter(|(_, value)| !value.is_empty())
@@ -301,20 +289,8 @@ impl ApiError {
         status
     }
 
-    pub(crate) fn into_response(self) -> Response {
-        let mut response = json_response(self.0.code, &self.to_status());
-        if let Some(seconds) = self
-            .0
-            .details
-            .get("retryAfterSeconds")
-            .and_then(Value::as_u64)
-        {
-            response
-                .headers_mut()
-                .insert(header::RETRY_AFTER, seconds.into());
-        }
-        response.warn_all(&self.0.warnings);
-        response
+    pub(super) fn warnings(&self) -> &[String] {
+        &self.0.warnings
     }
 }
 

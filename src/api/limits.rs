@@ -13,6 +13,15 @@ pub(crate) const DOCUMENT: usize = 128 << 20;
 /// Nesting of YAML. JSON stops at the same depth, which is `serde_json`'s own limit.
 pub(crate) const DEPTH: usize = 128;
 
+/// Nodes of one YAML document.
+pub(crate) const YAML_NODES: usize = 4_000_000;
+
+/// The text of all scalars of one YAML document, with its aliases expanded.
+pub(crate) const YAML_TEXT: usize = 64 << 20;
+
+/// Nodes under the anchors of one YAML document. A node counts once for each anchor above it.
+pub(crate) const YAML_ANCHORED_NODES: usize = 1_000_000;
+
 /// Nodes that YAML aliases may expand to in one document.
 pub(crate) const YAML_ALIAS_NODES: usize = 200_000;
 

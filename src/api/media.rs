@@ -178,6 +178,12 @@ impl Accept {
     }
 }
 
+/// Whether `Content-Type` says JSON, with any parameters.
+pub(crate) fn is_json(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE);
+    content_type.is_some_and(|value| value.as_bytes().starts_with(JSON.as_bytes()))
+}
+
 /// The media ranges of `Accept`, in the client's order.
 pub(crate) fn ranges(headers: &HeaderMap) -> impl Iterator<Item = &str> {
     headers

@@ -2,7 +2,23 @@
 
 use std::fmt::{self, Display};
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
 use super::ApiError;
+
+/// A URL cannot pass 65,534 bytes, and the usual encoding triples the size of a selector's
+/// punctuation. In a value longer than this, only what would change its meaning is encoded.
+const LONG_VALUE: usize = 2 << 10;
+const UNSAFE_IN_VALUE: &AsciiSet = &CONTROLS
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'&')
+    .add(b'+')
+    .add(b';')
+    .add(b'<')
+    .add(b'>')
+    .add(b'`');
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Query(Vec<(String, String)>);
@@ -66,11 +82,19 @@ impl Query {
 /// With the leading `?`, or nothing for an empty query.
 impl Display for Query {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_empty() {
-            return Ok(());
+        let usual =
+            |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        for (index, (key, value)) in self.iter().enumerate() {
+            let value = match value.len() > LONG_VALUE {
+                true => utf8_percent_encode(value, UNSAFE_IN_VALUE)
+                    .to_string()
+                    .replace(' ', "+"),
+                false => usual(value),
+            };
+            let separator = if index == 0 { '?' } else { '&' };
+            write!(formatter, "{separator}{}={value}", usual(key))?;
         }
-        let mut encoded = form_urlencoded::Serializer::new(String::new());
-        write!(formatter, "?{}", encoded.extend_pairs(&self.0).finish())
+        Ok(())
     }
 }
 
@@ -87,6 +111,24 @@ mod tests {
             "?command=sh&command=-c&labelSelector=a%3Db%26watch%3D1%23"
         );
         assert_eq!(Query::parse(&sent[1..]), query);
+    }
+
+    #[test]
+    fn a_long_value_stays_a_value_and_a_long_selector_does_not_grow() {
+        let every_letter: String = ('\0'..='é').cycle().take(LONG_VALUE + 1).collect();
+        let query = Query::default()
+            .with("labelSelector", every_letter)
+            .with("a", "b");
+        let sent = query.to_string();
+        assert_eq!(Query::parse(&sent[1..]), query);
+        assert_eq!(
+            format!("/{sent}").parse::<http::Uri>().unwrap().query(),
+            Some(&sent[1..])
+        );
+
+        let selector = "a.io/b in (c,d),e!=f,".repeat(3000);
+        let sent = Query::default().with("s", &selector).to_string();
+        assert_eq!(sent.len(), "?s=".len() + selector.len());
     }
 
     #[test]

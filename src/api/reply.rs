@@ -22,6 +22,23 @@ pub(crate) fn json_response(code: StatusCode, body: &Value) -> Response {
     response(code, media::JSON, object::to_bytes(body).into())
 }
 
+impl ApiError {
+    pub(crate) fn into_response(self) -> Response {
+        let mut response = json_response(self.code(), &self.to_status());
+        if let Some(seconds) = self
+            .details()
+            .get("retryAfterSeconds")
+            .and_then(Value::as_u64)
+        {
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, seconds.into());
+        }
+        response.warn_all(self.warnings());
+        response
+    }
+}
+
 pub(crate) trait ResponseExt: Sized {
     /// Adds a `Warning`, which kubectl prints, unless the response has it already.
     fn warn(&mut self, warning: &str);
@@ -34,6 +51,9 @@ pub(crate) trait ResponseExt: Sized {
 
     /// The body, inflated if it is gzip.
     fn into_plain_body(self) -> Body;
+
+    /// Replaces the body with what `edit` makes of the plain one.
+    fn map_plain_body(self, edit: impl FnOnce(Body) -> Body) -> Self;
 
     /// The response, still unread, if it is a success; else the member's `Status` as an error.
     fn success(self) -> impl Future<Output = Result<Self, ApiError>> + Send;
@@ -66,6 +86,15 @@ impl ResponseExt for Response {
         match self.headers().get(header::CONTENT_ENCODING) {
             Some(encoding) if encoding == "gzip" => self.into_body().inflated(),
             _ => self.into_body(),
+        }
+    }
+
+    fn map_plain_body(mut self, edit: impl FnOnce(Body) -> Body) -> Self {
+        let headers = self.headers_mut();
+        headers.remove(header::CONTENT_LENGTH);
+        match headers.remove(header::CONTENT_ENCODING) {
+            Some(encoding) if encoding == "gzip" => self.map(|body| edit(body.inflated())),
+            _ => self.map(edit),
         }
     }
 

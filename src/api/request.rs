@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::media::{self, Accept, Format};
 use super::{ApiError, Body, Caller, Query, Target, dry_run};
@@ -53,6 +54,8 @@ pub(crate) struct Request {
     pub(crate) body: Bytes,
     /// In place of `body` behind a `proxy` subresource, where it may be of any size.
     pub(crate) upload: Option<Upload>,
+    /// Set for a client's write, and cancelled once that client has hung up.
+    pub(crate) client_gone: Option<CancellationToken>,
 }
 
 /// A streamed body, which only one member can be given.
@@ -80,6 +83,7 @@ impl Request {
             caller,
             body: Bytes::new(),
             upload: None,
+            client_gone: None,
         };
         request.accepting(media::JSON)
     }
@@ -141,8 +145,23 @@ impl Request {
             )
     }
 
+    /// Whether this is a connect, or an upgrade to an aggregated API, such as the console of a virtual
+    /// machine. Nothing tells what is sent through such a channel, so it counts as a write.
+    pub(crate) fn opens_channel(&self) -> bool {
+        let upgrades = || self.headers.contains_key(header::UPGRADE) && self.verb() != Verb::Watch;
+        self.is_connect() || (!self.target.group.is_empty() && upgrades())
+    }
+
+    /// Whether the client has hung up. A write that has not begun yet should then not begin.
+    #[allow(dead_code)] // TRANSITION
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.client_gone
+            .as_ref()
+            .is_some_and(CancellationToken::is_cancelled)
+    }
+
     /// Whether this is a review of a token or of access, which is posted but stores nothing.
-    fn is_review(&self) -> bool {
+    pub(crate) fn is_review(&self) -> bool {
         matches!(
             self.target.group.as_str(),
             "authorization.k8s.io" | "authentication.k8s.io"
@@ -151,7 +170,7 @@ impl Request {
 
     /// Whether this can change anything, were it no dry run.
     pub(crate) fn is_write(&self) -> bool {
-        self.is_connect() || !(self.verb().is_read() || self.is_review())
+        self.opens_channel() || !(self.verb().is_read() || self.is_review())
     }
 
     /// Whether a read-only scope or member refuses this. A token request changes nothing that is
@@ -171,7 +190,7 @@ impl Request {
     /// `DELETE` from its body if there is one, and then ignores the query. A value other than `All`
     /// counts too, since the server refuses it.
     pub(crate) fn is_dry_run(&self) -> bool {
-        if self.is_connect() {
+        if self.opens_channel() {
             return false;
         }
         if self.method == Method::DELETE && !self.body.is_empty() {
@@ -196,7 +215,7 @@ impl Request {
 
     /// For logs and metrics.
     pub(crate) fn verb_name(&self) -> &'static str {
-        if self.is_connect() {
+        if self.opens_channel() {
             "connect"
         } else {
             self.verb().as_str()

@@ -154,9 +154,9 @@ impl ListReader {
 
     async fn read_fields(&mut self) -> Result<(), ApiError> {
         /// A list has four fields.
-        const MOST_FIELDS: usize = 32;
+        const MAX_FIELDS: usize = 32;
         self.in_items = false;
-        for _ in self.fields.len()..MOST_FIELDS {
+        for _ in self.fields.len()..MAX_FIELDS {
             if self.values.skip(b'}').await? {
                 // Reading to the end lets the connection be used again.
                 return self.values.peek().await.map(drop);

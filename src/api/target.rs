@@ -41,6 +41,20 @@ pub(crate) enum Parsed {
     Other,
 }
 
+impl ApiError {
+    /// The API server's answer for an object that does not exist.
+    pub(crate) fn no_such_object(target: &Target) -> Self {
+        let name = target.name.as_deref().unwrap_or_default();
+        Self::not_found(format!("{} {name:?} not found", target.group_resource())).about(target)
+    }
+
+    /// Fills `details` with the object that `target` addresses.
+    pub(crate) fn about(self, target: &Target) -> Self {
+        let name = target.name.as_deref().unwrap_or_default();
+        self.naming(&target.group, &target.resource, name)
+    }
+}
+
 impl Target {
     /// All objects of a resource.
     pub(crate) fn new(group: &str, version: &str, resource: &str) -> Self {

@@ -68,13 +68,23 @@ fn options() -> Options {
     serde_saphyr::options! {
         with_snippet: false,
         legacy_octal_numbers: true,
+        // Comments that are reported are also counted, and a long run of them is refused.
+        emit_comments: false,
+        // The number of nodes bounds the rest, whose defaults are below what Kubernetes takes.
         budget: serde_saphyr::budget! {
             max_depth: limits::DEPTH,
-            max_nodes: 4_000_000,
-            max_events: 8_000_000,
+            max_nodes: limits::YAML_NODES,
+            max_events: 2 * limits::YAML_NODES,
+            max_total_scalar_bytes: limits::YAML_TEXT,
+            max_recorded_anchor_events: limits::YAML_ANCHORED_NODES,
+            max_aliases: usize::MAX,
+            max_anchors: usize::MAX,
+            max_merge_keys: usize::MAX,
+            enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! {
             max_total_replayed_events: limits::YAML_ALIAS_NODES,
+            max_replay_stack_depth: limits::DEPTH,
         },
     }
 }
@@ -186,6 +196,27 @@ mod tests {
         let error = from_bytes::<Value>(b"# a\n---\na: 1\ntoken: hunter2: x\n").unwrap_err();
         assert_eq!(error.line, Some(4));
         assert!(!error.to_string().contains("hunter2"), "{error}");
+    }
+
+    #[test]
+    fn many_aliases_anchors_merges_and_comments_are_read() {
+        let lines =
+            |count, line: &dyn Fn(usize) -> String| (0..count).map(line).collect::<String>();
+        let cases = [
+            (60_000, format!("- &a x\n{}", "- *a\n".repeat(59_999))),
+            (60_000, lines(60_000, &|at| format!("- &a{at} x\n"))),
+            (
+                12_000,
+                format!("- &a {{k: v}}\n{}", "- <<: *a\n".repeat(11_999)),
+            ),
+            (1, format!("-\n{}  k: v\n", "  # why\n".repeat(100))),
+        ];
+        for (want, text) in cases {
+            assert_eq!(
+                from_bytes::<Vec<Value>>(text.as_bytes()).unwrap().len(),
+                want
+            );
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::SelectorError;
+use super::error::SelectorError;
 
 /// Its terms must all hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,6 +1,6 @@
 //! Label selectors: `a=b,c!=d,e in (f,g),h notin (i),j,!k,l>1`.
 
-use super::SelectorError;
+use super::error::SelectorError;
 
 /// Its requirements must all hold, so an empty one matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
