@@ -38,6 +38,12 @@ groups:
         annotations:
           summary: An acknowledged write could not be replayed, and waits for a person.
           description: "`kubemeld status` lists it, and `kubemeld sync` settles it."
+      - alert: KubemeldMemoryBudgetExhausted
+        expr: sum(rate(kubemeld_memory_refusals_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Callers keep getting 429 because their share of limits.memory is used up.
       - alert: KubemeldReloadFailed
         expr: max(kubemeld_config_reload_failed) == 1
         for: 5m

@@ -1,116 +1,83 @@
 //! The endpoint that clients talk to: TLS, authentication, and the way to each scope.
 
+mod auth;
+mod body_budget;
+mod context;
 mod corked;
-mod front;
-mod gate;
+mod definition;
+mod error;
+mod handler;
 mod identity;
 mod inbound;
 pub(crate) mod kubeconfig;
 mod listener;
+mod marks;
+mod memory_limit;
 mod observe;
+mod peer;
+mod pretty;
+mod probes;
 mod quota;
+mod reauth;
 mod reload;
 mod roster;
 mod scope;
 mod secrets;
+mod service;
+mod shared;
+mod socket;
 mod state;
 mod stream;
 mod tls;
 mod topology;
 mod upgrade;
-mod visit;
 mod workers;
 
-use std::io;
+// TRANSITION: front::Front -> shared::ServerState
+mod front {
+    pub(super) use super::shared::ServerState as Front;
+}
+// TRANSITION: gate::Gate -> auth::Auth
+mod gate {
+    pub(super) use super::auth::Auth as Gate;
+}
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::ApiError;
 use crate::config::{Config, Flags, MemberConfig};
 use crate::convert::Registry;
-use crate::journal::{self, Backend, Journal, JournalError};
+use crate::journal::{self, Backend, Journal};
 use crate::member::Member;
-use front::Front;
-use gate::Gate;
+use auth::Auth;
+pub(crate) use error::ServerError;
+pub(crate) use handler::REMOVED_VERSIONS_PATH;
 pub(crate) use identity::{ask, check_issuer};
 use kubeconfig::Published;
 pub(crate) use observe::RemovedVersionUse;
 use reload::{Contents, Reloader};
 pub(crate) use roster::{Joined, Roster};
 use secrets::MemberSecrets;
+use shared::{Lifetime, ServerState};
+use socket::listen;
 use state::State;
 use workers::Workers;
 
-/// Where a scope lists its [`RemovedVersionUse`]s, as `items`.
-pub(crate) const REMOVED_VERSIONS_PATH: &str = "/kubemeld/v1/removed-versions";
-
 /// How long requests in flight get to finish. Below the 30 seconds that a pod has by default.
-const DRAIN: Duration = Duration::from_secs(25);
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum ServerError {
-    #[error("there is no home folder to keep state in; pass --state-dir")]
-    NoStateFolder,
-    #[error("state folder {}: {problem}", path.display())]
-    State { path: PathBuf, problem: String },
-    #[error("cannot listen on {address}: {source}; choose another address with {setting}")]
-    Listen {
-        address: SocketAddr,
-        setting: &'static str,
-        source: io::Error,
-    },
-    #[error("cannot write the kubeconfig {}: {problem}; choose another file with --write-kubeconfig", path.display())]
-    Kubeconfig { path: PathBuf, problem: String },
-    #[error("{key} {}: {problem}", path.display())]
-    File {
-        key: &'static str,
-        path: PathBuf,
-        problem: String,
-    },
-    #[error("memberSecrets: cannot list the Secrets of namespace {namespace:?}: {error}")]
-    Secrets { namespace: String, error: ApiError },
-    #[error(transparent)]
-    Journal(#[from] JournalError),
-    #[error("cannot start a thread: {0}; raise the limit of processes or open files")]
-    Threads(io::Error),
-    #[error("cannot set up TLS: {0}")]
-    Tls(#[from] rustls::Error),
-}
-
-impl ServerError {
-    /// A problem with the file that the config names at `key`.
-    fn file(key: &'static str, path: &Path, problem: impl Into<String>) -> Self {
-        Self::File {
-            key,
-            path: path.to_owned(),
-            problem: problem.into(),
-        }
-    }
-}
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// A proxy that is serving.
 pub(crate) struct Server {
-    front: Arc<Front>,
+    shared: Arc<ServerState>,
     address: SocketAddr,
     kubeconfig: PathBuf,
     _state: Arc<State>,
     _background: Vec<AbortOnDropHandle<()>>,
     _workers: Workers,
-}
-
-/// The two steps of a shutdown, and the work that it waits for.
-#[derive(Debug, Default)]
-struct Lifetime {
-    /// Requests are still taken, but `/readyz` fails.
-    leaving: CancellationToken,
-    draining: CancellationToken,
-    tasks: TaskTracker,
 }
 
 impl Server {
@@ -133,22 +100,21 @@ impl Server {
         let journal = Arc::new(open_journal(&config, journal_host.clone()).await?);
         let secrets = MemberSecrets::connect(&config);
         let roster = Roster::start(&secrets.members(&config).await?, registry);
-        let gate = Gate::new(&config, &roster, &state)?;
+        let auth = Auth::new(&config, &roster, &state)?;
         roster.settled().await;
 
         let workers = Workers::start().map_err(ServerError::Threads)?;
-        let front = Arc::new(Front::new(Arc::new(config), roster, gate, journal));
-        front
+        let shared = Arc::new(ServerState::new(Arc::new(config), roster, auth, journal));
+        shared
             .lifetime
             .tasks
-            .spawn(listener::accept(socket, workers.runtimes(), front.clone()));
-        let probes =
-            probes.map(|socket| tokio::spawn(observe::probes::serve(socket, front.clone())));
-        published.update(&state, &front.topology())?;
+            .spawn(listener::accept(socket, workers.runtimes(), shared.clone()));
+        let probes = probes.map(|socket| tokio::spawn(probes::serve(socket, shared.clone())));
+        published.update(&state, &shared.topology())?;
         let kubeconfig = published.path.clone();
         let reloader = Reloader {
             flags,
-            front: front.clone(),
+            front: shared.clone(),
             state: state.clone(),
             journal_host,
             secrets,
@@ -157,7 +123,7 @@ impl Server {
         };
         let background = probes.into_iter().chain([tokio::spawn(reloader.run())]);
         Ok(Self {
-            front,
+            shared,
             address,
             kubeconfig,
             _state: state,
@@ -175,16 +141,16 @@ impl Server {
     }
 
     pub(crate) fn roster(&self) -> Roster {
-        self.front.topology().roster.clone()
+        self.shared.topology().roster.clone()
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
-        self.front.topology().config.clone()
+        self.shared.topology().config.clone()
     }
 
     /// A line for each member that the journal owes writes.
     pub(crate) async fn pending_writes(&self) -> Vec<String> {
-        self.front
+        self.shared
             .journal
             .summary()
             .await
@@ -197,27 +163,15 @@ impl Server {
             leaving,
             draining,
             tasks,
-        } = &self.front.lifetime;
+        } = &self.shared.lifetime;
         leaving.cancel();
         tokio::time::sleep(self.config().drain_delay).await;
         draining.cancel();
         tasks.close();
-        tokio::time::timeout(DRAIN, tasks.wait()).await.is_ok()
+        tokio::time::timeout(DRAIN_TIMEOUT, tasks.wait())
+            .await
+            .is_ok()
     }
-}
-
-async fn listen(
-    address: SocketAddr,
-    setting: &'static str,
-) -> Result<(TcpListener, SocketAddr), ServerError> {
-    let bound = TcpListener::bind(address)
-        .await
-        .and_then(|socket| socket.local_addr().map(|bound| (socket, bound)));
-    bound.map_err(|source| ServerError::Listen {
-        address,
-        setting,
-        source,
-    })
 }
 
 /// `host` is the cluster of `journal.secrets`.

@@ -55,6 +55,7 @@ serviceMonitor:
   enabled: false
   labels: {}
 
+# Half of the memory limit is the budget for bodies, list pages and watches.
 resources:
   requests:
     cpu: 100m

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// As much as TLS takes at once.
-const MOST: usize = 64 << 10;
+const MAX_UNSENT: usize = 64 << 10;
 
 /// A stream whose flushes do nothing. Its [`Cork`] sends what is written to it.
 pub(super) struct Corked<S>(Arc<Mutex<Outbox<S>>>);
@@ -100,12 +100,12 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
     ) -> Poll<io::Result<usize>> {
         let outbox = &mut *self.0.lock();
         let length: usize = pieces.iter().map(|piece| piece.len()).sum();
-        if outbox.unsent.len() + length > MOST {
+        if outbox.unsent.len() + length > MAX_UNSENT {
             ready!(outbox.poll_send(context))?;
         }
         // A second frame is likely to be followed by more.
         let room = if outbox.unsent.len() > 1024 {
-            MOST - outbox.unsent.len().min(MOST)
+            MAX_UNSENT - outbox.unsent.len().min(MAX_UNSENT)
         } else {
             0
         };
@@ -152,7 +152,7 @@ mod tests {
             std::future::pending::<()>().await;
         }));
         assert!(writing.as_mut().now_or_never().is_none());
-        assert!(cork.0.lock().unsent.len() <= MOST);
+        assert!(cork.0.lock().unsent.len() <= MAX_UNSENT);
 
         let mut received = vec![0; sent.len()];
         tokio::select! {

@@ -6,21 +6,22 @@
 
 mod access;
 mod certificate;
+mod digest;
 mod impersonation;
 mod oidc;
+mod principal;
 mod recent;
 mod review;
 mod token_file;
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use aws_lc_rs::digest;
-use http::{HeaderValue, StatusCode};
+use http::HeaderValue;
 
-use super::{Roster, ServerError};
-use crate::api::{ApiError, Caller, User};
+use super::error::ServerError;
+use super::roster::Roster;
+use crate::api::ApiError;
 use crate::config::{Authentication, Config};
 pub(super) use access::Access;
 pub(crate) use access::ask;
@@ -29,30 +30,10 @@ pub(super) use certificate::Presented;
 pub(super) use impersonation::{acting_as, requested_user};
 use oidc::Issuer;
 pub(crate) use oidc::check_issuer;
+pub(super) use principal::Principal;
+use principal::unauthorized;
 use review::Reviewer;
 use token_file::TokenFile;
-
-/// An authenticated caller.
-#[derive(Clone, Debug)]
-pub(super) struct Principal {
-    /// For the audit log and the limits. It stays the same under `kubectl --as`.
-    pub(super) name: Arc<str>,
-    pub(super) caller: Arc<Caller>,
-}
-
-impl Principal {
-    /// Old members do not add this group to an impersonated user that has others.
-    fn of(mut user: User) -> Self {
-        const AUTHENTICATED: &str = "system:authenticated";
-        if !user.groups.iter().any(|group| group == AUTHENTICATED) {
-            user.groups.push(AUTHENTICATED.to_owned());
-        }
-        Self {
-            name: user.name.as_str().into(),
-            caller: Arc::new(Caller::of(user)),
-        }
-    }
-}
 
 pub(super) enum Authenticator {
     Owner { token: String, principal: Principal },
@@ -99,6 +80,15 @@ impl Authenticator {
         })))
     }
 
+    /// Starts each OIDC issuer with the keys that `previous` had fetched from it.
+    pub(super) fn take_keys_of(&self, previous: &Self) {
+        if let (Self::Shared(new), Self::Shared(old)) = (self, previous) {
+            for issuer in &new.issuers {
+                issuer.take_keys_of(&old.issuers);
+            }
+        }
+    }
+
     pub(super) async fn authenticate(
         &self,
         authorization: Option<&HeaderValue>,
@@ -121,7 +111,7 @@ impl Authenticator {
             },
             Self::Shared(methods) => {
                 let by_certificate = methods.authorities.as_ref().zip(certificate);
-                match (
+                let principal = match (
                     by_certificate.map(|(authorities, presented)| authorities.identify(presented)),
                     token,
                 ) {
@@ -132,7 +122,11 @@ impl Authenticator {
                     (None, None) => Err(unauthorized(
                         "the request has no bearer token or client certificate",
                     )),
+                }?;
+                if let Some(user) = &principal.caller.user {
+                    user.check_fits_headers().map_err(unauthorized)?;
                 }
+                Ok(principal)
             }
         }
     }
@@ -167,27 +161,7 @@ impl Methods {
     }
 }
 
-fn unauthorized(why: impl Display) -> ApiError {
-    ApiError::new(
-        StatusCode::UNAUTHORIZED,
-        "Unauthorized",
-        format!("Unauthorized: {why}"),
-    )
-}
-
 fn bearer(authorization: &HeaderValue) -> Option<&str> {
     let (scheme, token) = authorization.to_str().ok()?.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-/// Stands for a credential as a key, so that a lookup's timing says nothing about it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Digest([u8; digest::SHA256_OUTPUT_LEN]);
-
-impl Digest {
-    fn of(secret: &[u8]) -> Self {
-        let mut bytes = [0; digest::SHA256_OUTPUT_LEN];
-        bytes.copy_from_slice(digest::digest(&digest::SHA256, secret).as_ref());
-        Self(bytes)
-    }
 }

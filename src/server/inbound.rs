@@ -9,11 +9,12 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::timeout;
 
+use crate::api::memory::Reservation;
 use crate::api::selector::FieldSelector;
 use crate::api::{ApiError, Body, Query, Target, limits, text};
 
 /// The API server's own deadline for a request.
-const BODY_DEADLINE: Duration = Duration::from_secs(60);
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Removes the headers of this hop, and all that say who the caller is: a member must hear that
 /// only from the proxy.
@@ -45,34 +46,51 @@ pub(super) fn streamed(body: Incoming) -> Body {
     }))
 }
 
-pub(super) async fn read(body: Incoming) -> Result<Bytes, ApiError> {
-    if body.is_end_stream() {
-        return Ok(Bytes::new());
-    }
-    let fits = body.size_hint().lower() <= limits::REQUEST_BODY as u64;
+/// Reads a whole body, whose bytes are added to `memory` before they are held.
+pub(super) async fn read(body: Incoming, memory: &mut Reservation) -> Result<Bytes, ApiError> {
     let mut body = streamed(body);
-    let late = |_| {
-        ApiError::new(
-            StatusCode::REQUEST_TIMEOUT,
-            "Timeout",
-            "the request's body took over a minute",
-        )
-    };
-    if fits
-        && let Some(bytes) = timeout(BODY_DEADLINE, body.read_up_to(limits::REQUEST_BODY))
-            .await
-            .map_err(late)??
-    {
-        return Ok(bytes);
+    let read = timeout(BODY_TIMEOUT, collect(&mut body, memory))
+        .await
+        .map_err(|_| {
+            ApiError::new(
+                StatusCode::REQUEST_TIMEOUT,
+                "Timeout",
+                "the request's body took over a minute",
+            )
+        })?;
+    if read.is_err() {
+        // A client that is still sending when the connection closes sees a reset and not the answer.
+        tokio::spawn(timeout(Duration::from_secs(2), async move {
+            while let Ok(Some(_)) = body.chunk().await {}
+        }));
     }
-    // A client that is still sending when the connection closes sees a reset and not the answer.
-    tokio::spawn(timeout(Duration::from_secs(2), async move {
-        while let Ok(Some(_)) = body.chunk().await {}
-    }));
-    Err(ApiError::too_large(format!(
-        "Request entity too large: limit is {}",
-        limits::REQUEST_BODY
-    )))
+    read
+}
+
+async fn collect(body: &mut Body, memory: &mut Reservation) -> Result<Bytes, ApiError> {
+    let mut whole = Vec::new();
+    let mut make_room = |whole: &mut Vec<u8>, length: usize| {
+        if length > limits::REQUEST_BODY {
+            return Err(ApiError::too_large(format!(
+                "Request entity too large: limit is {}",
+                limits::REQUEST_BODY
+            )));
+        }
+        if length > whole.capacity() {
+            let capacity = length.max(whole.capacity() * 2);
+            memory.grow(capacity - whole.capacity())?;
+            whole.reserve_exact(capacity - whole.len());
+        }
+        Ok(())
+    };
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    make_room(&mut whole, announced)?;
+    while let Some(chunk) = body.chunk().await? {
+        let length = whole.len() + chunk.len();
+        make_room(&mut whole, length)?;
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(whole.into())
 }
 
 /// Rewrites a `/watch/` path as the list and query that replaced it.

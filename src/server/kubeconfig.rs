@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::ServerError;
+use super::error::ServerError;
 use super::state::{State, write_private};
 use super::topology::Topology;
 use crate::config::{self, Config, FLEET_CONTEXT, MemberConfig, read_small};

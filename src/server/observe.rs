@@ -1,8 +1,7 @@
-//! What operators see: metrics, the audit log, probes, and who still uses removed versions.
+//! What operators see: metrics, the audit log, and who still uses removed versions.
 
 pub(super) mod audit;
 mod metrics;
-pub(super) mod probes;
 mod usage;
 
 pub(super) use metrics::Metrics;

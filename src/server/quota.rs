@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use http::StatusCode;
 
 use crate::api::ApiError;
 use crate::config::Limits;
@@ -52,8 +51,7 @@ impl Quota {
             let message = format!(
                 "you have {limit} {what}, which is kubemeld's limits.{setting}; try again later"
             );
-            let error = ApiError::new(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message);
-            return Err(error.with_detail("retryAfterSeconds", 1.into()));
+            return Err(ApiError::too_many_requests(message));
         }
         *open += 1;
         Ok(Permit {

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower::BoxError;
 
-use super::ServerError;
+use super::error::ServerError;
 use crate::member::PROVIDER;
 
 const FILE: &str = "credentials.json";

@@ -33,9 +33,7 @@ pub(super) fn hold(
         return response;
     }
     let headers = response.headers();
-    let is_json = |value: &http::HeaderValue| value.as_bytes().starts_with(media::JSON.as_bytes());
-    let lines = headers.get(header::CONTENT_TYPE).is_some_and(is_json)
-        && !headers.contains_key(header::CONTENT_ENCODING);
+    let lines = media::is_json(headers) && !headers.contains_key(header::CONTENT_ENCODING);
     let stop = stop
         .filter(|_| response.status().is_success())
         .map(FutureExt::fuse);

@@ -10,7 +10,7 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
 
-use super::ServerError;
+use super::error::ServerError;
 use crate::config::{Config, Tls, read_small};
 use crate::member::{KeyPairError, PROVIDER, signing_key};
 

@@ -6,6 +6,7 @@ mod callers;
 mod deploying;
 mod issuer;
 mod manual;
+mod marks;
 mod observing;
 mod oidc;
 mod permissions;
@@ -81,7 +82,12 @@ impl Setup {
 
     /// `others` are contexts of the kubeconfig that are not members.
     fn with_contexts(members: &[&Member], others: &[Access], more: Value) -> Self {
-        let serve = kubemeld().args(&["serve", "--config", "config.json"]);
+        Self::running(kubemeld(), members, others, more)
+    }
+
+    /// `program` is kubemeld, or something that passes its arguments on to it.
+    fn running(program: Cli, members: &[&Member], others: &[Access], more: Value) -> Self {
+        let serve = program.args(&["serve", "--config", "config.json"]);
         let users = lab::in_parallel(members.iter(), |member| least_rights(member));
         let contexts: Vec<_> = (members.iter().zip(users))
             .map(|(member, user)| (member.name(), cluster(member.admin(), json!({})), user))

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
 
+use super::principal::Principal;
 use super::recent::Recent;
 use crate::api::media::Format;
 use crate::api::selector::FieldSelector;
@@ -57,7 +58,7 @@ impl Access {
     pub(in crate::server) async fn require(
         &self,
         members: &[Arc<Translator>],
-        principal: &super::Principal,
+        principal: &Principal,
         spec: &Value,
         what: &str,
     ) -> Result<(), ApiError> {
@@ -76,7 +77,7 @@ impl Access {
         Ok(())
     }
 
-    /// The question whether `request`, a watch or a log, is allowed.
+    /// The `spec` of an access review that asks whether `request` is allowed.
     pub(in crate::server) fn spec_of(request: &Request) -> Value {
         let Target {
             group,
@@ -89,8 +90,11 @@ impl Access {
         } = &request.target;
         let selector = FieldSelector::parse(request.query.get("fieldSelector").unwrap_or_default())
             .unwrap_or_default();
+        // An API server authorizes a request for a Namespace as one within that namespace.
+        let is_namespace = group.is_empty() && resource == "namespaces";
+        let namespace = if is_namespace { name } else { namespace };
         json!({"resourceAttributes": {
-            "verb": if name.is_some() { "get" } else { "watch" },
+            "verb": request.verb().as_str(),
             "group": group,
             "version": version,
             "resource": resource,

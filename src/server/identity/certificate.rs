@@ -14,12 +14,13 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use x509_parser::x509::AttributeTypeAndValue;
 
+use super::digest::Digest;
+use super::principal::{Principal, unauthorized};
 use super::recent::Recent;
-use super::{Digest, Principal, unauthorized};
 use crate::api::{ApiError, User};
 use crate::config::read_small;
 use crate::member::{PROVIDER, certificates};
-use crate::server::ServerError;
+use crate::server::error::ServerError;
 
 /// The chain that a connection's client sent.
 #[derive(Debug)]

@@ -9,12 +9,13 @@ use http::HeaderMap;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use super::{Access, Principal};
+use super::access::Access;
+use super::principal::Principal;
 use crate::api::{ApiError, Caller, User};
 use crate::translate::Translator;
 
-/// Each costs a question to every member.
-const MOST_PARTS: usize = 64;
+/// Each part of an identity costs an access review on every member.
+const MAX_PARTS: usize = 64;
 
 pub(in crate::server) async fn acting_as(
     user: User,
@@ -22,11 +23,12 @@ pub(in crate::server) async fn acting_as(
     members: &[Arc<Translator>],
     access: &Access,
 ) -> Result<Arc<Caller>, ApiError> {
+    user.check_fits_headers().map_err(ApiError::bad_request)?;
     if principal.caller.user.is_some() {
         let parts = parts(&user);
-        if parts.len() > MOST_PARTS {
+        if parts.len() > MAX_PARTS {
             return Err(ApiError::bad_request(format!(
-                "at most {MOST_PARTS} groups and extra fields can be impersonated"
+                "at most {MAX_PARTS} groups and extra fields can be impersonated"
             )));
         }
         for Part {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
 
-const MOST: usize = 10_000;
+const MAX_ENTRIES: usize = 10_000;
 
 pub(super) struct Recent<K, V> {
     answers: DashMap<K, (Instant, V)>,
@@ -27,7 +27,7 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
 
     /// Gives the value back.
     pub(super) fn remember(&self, key: K, value: V) -> V {
-        if self.answers.len() >= MOST {
+        if self.answers.len() >= MAX_ENTRIES {
             self.answers.clear();
         }
         self.answers.insert(key, (Instant::now(), value.clone()));

@@ -7,13 +7,15 @@ use http::{HeaderValue, Method, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::digest::Digest;
+use super::principal::{Principal, unauthorized};
 use super::recent::Recent;
-use super::{Digest, Principal, access, oidc, unauthorized};
+use super::{access, oidc};
 use crate::api::media::Format;
 use crate::api::{ApiError, Caller, Reply, Request, Target, User, object};
 use crate::config::{Authentication, TokenReview};
 use crate::member::Member;
-use crate::server::Roster;
+use crate::server::roster::{Joined, Roster};
 
 pub(super) struct Reviewer {
     member: Arc<Member>,
@@ -29,7 +31,7 @@ impl Reviewer {
             .iter()
             .map(|review| (roster.named(&review.member), Some(review.clone())));
         let passing = keys.pass_through.then(|| (roster.all().first(), None));
-        let reviewer = |(joined, review): (Option<&crate::server::Joined>, Option<TokenReview>)| {
+        let reviewer = |(joined, review): (Option<&Joined>, Option<TokenReview>)| {
             Some(Self {
                 member: joined?.member().clone(),
                 review,

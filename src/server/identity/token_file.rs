@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{Digest, Principal};
+use super::digest::Digest;
+use super::principal::Principal;
 use crate::api::{User, yaml};
 use crate::config::read_small;
-use crate::server::ServerError;
+use crate::server::error::ServerError;
 
 pub(super) struct TokenFile(HashMap<Digest, Principal>);
 

@@ -6,17 +6,16 @@ use std::time::Duration;
 use http::StatusCode;
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::usage::Usage;
-use crate::api::{self, Response};
-use crate::journal::Debt;
-use crate::server::front::Front;
-use crate::server::quota::Use;
+use crate::api::{self, Response, memory};
+use crate::journal::{Debt, Journal};
+use crate::server::roster::Roster;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Verb = [(&'static str, &'static str); 1];
@@ -67,8 +66,13 @@ impl Metrics {
     }
 
     /// What describes the present is read now, so that a removed member leaves no series behind.
-    pub(in crate::server) async fn page(&self, front: &Front) -> Response {
-        let entries = front.journal.entries().await;
+    pub(in crate::server) async fn page(
+        &self,
+        journal: &Journal,
+        roster: &Roster,
+        open_streams: usize,
+    ) -> Response {
+        let entries = journal.entries().await;
         let mut registry = Registry::with_prefix("kubemeld");
         registry.register("requests", "Requests answered", self.requests.clone());
         registry.register(
@@ -82,17 +86,37 @@ impl Metrics {
             self.reload_failed.clone(),
         );
 
-        let streams = Gauge::<i64>::default();
-        streams.set(front.quota.open(Use::Stream).try_into().unwrap_or(i64::MAX));
+        let memory = memory::usage();
+        let gauges = [
+            (
+                "open_streams",
+                "Watches, followed logs, execs and port forwards",
+                open_streams,
+            ),
+            (
+                "memory_limit_bytes",
+                "The budget for bodies, list pages and watches",
+                memory.limit,
+            ),
+            (
+                "memory_reserved_bytes",
+                "How much of the memory budget is in use",
+                memory.reserved,
+            ),
+        ];
+        for (name, help, value) in gauges {
+            let value = i64::try_from(value).unwrap_or(i64::MAX);
+            registry.register(name, help, ConstGauge::new(value));
+        }
         registry.register(
-            "open_streams",
-            "Watches, followed logs, execs and port forwards",
-            streams,
+            "memory_refusals",
+            "Reservations that were refused as more than the caller's share of the memory budget",
+            ConstCounter::new(memory.refusals),
         );
 
         let up = Family::<Labels<1>, Gauge>::default();
         let latency = Family::<Labels<1>, Gauge<f64, AtomicU64>>::default();
-        for joined in front.topology().roster.all() {
+        for joined in roster.all() {
             let (member, labels) = (joined.member(), [("member", joined.config.name.clone())]);
             up.get_or_create(&labels)
                 .set(member.health().is_up().into());

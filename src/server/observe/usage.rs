@@ -6,12 +6,15 @@ use http::header;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Request, text};
+use crate::api::{Request, Verb, text};
 use crate::convert::Registry;
 
 /// Callers choose their `User-Agent`, so past this many entries new users count as `other`.
-const MOST_ENTRIES: usize = 500;
-const LONGEST_CLIENT: usize = 48;
+const MAX_ENTRIES: usize = 500;
+const MAX_CLIENT_LENGTH: usize = 48;
+
+/// These clients list and watch whatever discovery offers, so that says nothing of what they need.
+const LISTING_EVERYTHING: [&str; 3] = ["argocd", "kube-controller-manager", "velero"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,14 +62,21 @@ impl Usage {
         let client = agent
             .and_then(|agent| agent.split(' ').next())
             .unwrap_or_default();
+        let is_sweep = matches!(request.verb(), Verb::List | Verb::Watch)
+            && LISTING_EVERYTHING
+                .iter()
+                .any(|name| client.starts_with(name));
+        if is_sweep {
+            return;
+        }
         let mut key = [
             api_version,
             target.resource.clone(),
             text::excerpt(user),
-            client.chars().take(LONGEST_CLIENT).collect(),
+            client.chars().take(MAX_CLIENT_LENGTH).collect(),
         ];
         let mut uses = self.uses.lock();
-        if uses.len() >= MOST_ENTRIES && !uses.contains_key(&key) {
+        if uses.len() >= MAX_ENTRIES && !uses.contains_key(&key) {
             key[2..].fill("other".to_owned());
         }
         let last_seen = jiff::Timestamp::now();
@@ -108,12 +118,16 @@ mod tests {
             )
         };
         usage.note("alice", &list("networking.k8s.io", "v1"));
+        let mut sweep = list("extensions", "v1beta1");
+        let agent = http::HeaderValue::from_static("argocd-application-controller/v0.0.0");
+        sweep.headers.insert(header::USER_AGENT, agent);
+        usage.note("alice", &sweep);
         assert_eq!(usage.all(), []);
-        for user in 0..MOST_ENTRIES + 10 {
+        for user in 0..MAX_ENTRIES + 10 {
             usage.note(&user.to_string(), &list("extensions", "v1beta1"));
         }
         let all = usage.all();
-        assert_eq!(all.len(), MOST_ENTRIES + 1);
+        assert_eq!(all.len(), MAX_ENTRIES + 1);
         assert_eq!(
             all.last()
                 .map(|last| (&*last.user, &*last.removed_in, last.requests)),

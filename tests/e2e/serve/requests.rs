@@ -168,3 +168,80 @@ fn more_watches_than_one_connection_holds_delay_nothing_and_are_limited() {
         api.get(&format!("{maps}?watch=1&timeoutSeconds=1")).code == 200
     });
 }
+
+#[test]
+fn many_headers_many_aliases_and_a_long_selector_are_taken_as_by_a_real_server() {
+    let new = member(V1_34);
+    let proxy = Proxy::start(&[new], &[]);
+    let maps = format!(
+        "/api/v1/namespaces/{}/configmaps",
+        proxy.fleet().namespace("many")
+    );
+    let aliases: String = (0..500)
+        .map(|key| format!("  key-{key}: *value\n"))
+        .collect();
+    let others: String = (0..10_000).map(|value| format!("v{value},")).collect();
+    for api in [new.api(), proxy.cluster(new), proxy.fleet()] {
+        let name = unique("map");
+        let yaml = format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\n  labels: {{a: &value {name}}}\ndata:\n{aliases}"
+        );
+        let created = api
+            .request("POST", &maps)
+            .body("application/yaml", yaml)
+            .send()
+            .ok();
+        assert_eq!(created["data"]["key-499"], name);
+
+        let list = api.request(
+            "GET",
+            &format!("{maps}?labelSelector=a+in+({others}{name})"),
+        );
+        let list = (0..500).fold(list, |list, header| {
+            list.header(&format!("X-{header}"), "x")
+        });
+        assert_eq!(list.send().names(), [name]);
+    }
+}
+
+#[test]
+fn replies_are_indented_when_a_real_server_indents_them() {
+    let new = member(V1_34);
+    let proxy = Proxy::start(&[new], &[]);
+    let maps = format!(
+        "/api/v1/namespaces/{}/configmaps",
+        proxy.fleet().namespace("pretty")
+    );
+    proxy
+        .fleet()
+        .post(&maps, &json!({"metadata": {"name": "a"}}))
+        .ok();
+    for api in [new.api(), proxy.cluster(new), proxy.fleet()] {
+        for path in [
+            &maps,
+            &format!("{maps}/a"),
+            &format!("{maps}/absent"),
+            "/apis/apps/v1",
+        ] {
+            for (query, agent, want) in [
+                ("pretty=true", "a", true),
+                ("", "curl/8", true),
+                ("pretty=false", "curl/8", false),
+                ("", "a", false),
+            ] {
+                let reply = api
+                    .request("GET", &format!("{path}?{query}"))
+                    .header("User-Agent", agent)
+                    .send();
+                let indented = serde_json::to_string_pretty(&reply.json()).unwrap();
+                assert_eq!(
+                    reply.text().trim_end() == indented,
+                    want,
+                    "{agent}: {reply:?}"
+                );
+            }
+        }
+        let selected = "fieldSelector=metadata.name=a&pretty=true";
+        assert_eq!(api.watch(&format!("{maps}?{selected}")).change(), "ADDED a");
+    }
+}

@@ -166,3 +166,66 @@ fn in_front_of_one_cluster_a_pods_own_token_is_passed_on() {
     );
     with_token(&proxy, "", "made-up").get("/apis").fails(401);
 }
+
+#[test]
+fn an_identity_that_a_header_would_change_is_refused() {
+    let new = member(V1_34);
+    let setup = Setup::new(
+        &[new],
+        json!({"authentication": {"clientCAFile": "ca.crt"}}),
+    );
+    let root = unique("root");
+    setup.serve.write(
+        "tokens.csv",
+        format!("spaced,\"al \",1\ntoken-of-{root},{root},2\n"),
+    );
+    grant(
+        new,
+        &root,
+        None,
+        json!({"apiGroups": [""], "resources": ["users", "groups"], "verbs": ["impersonate"]}),
+    );
+    let proxy = setup.start();
+    assert!(
+        with_token(&proxy, "", "spaced")
+            .get("/version")
+            .fails(401)
+            .contains("header")
+    );
+
+    let kubectl = with_token(&proxy, "", "unknown").kubectl(V1_34);
+    for (user, group, is_taken) in [
+        ("al", "the admins", true),
+        ("al ", "admins", false),
+        ("al", "admins ", false),
+    ] {
+        let issued = PKI.0.client(user, group).unwrap();
+        let (certificate, key) = (
+            kubectl.write("me.crt", issued.certificate),
+            kubectl.write("me.key", issued.key),
+        );
+        let output = kubectl.run(&format!(
+            "--client-certificate {certificate} --client-key {key} get --raw /version"
+        ));
+        assert_eq!(
+            output.code == Some(0),
+            is_taken,
+            "{user:?} {group:?}: {}",
+            output.stderr
+        );
+
+        // HTTP/1.1 would lose the space on the way to the proxy.
+        let client = as_user(&proxy, "", &root)
+            .access()
+            .multiplexing_client()
+            .unwrap();
+        let request = client.request(http::Method::GET, "/version");
+        let request = request
+            .header("Impersonate-User", user)
+            .header("Impersonate-Group", group);
+        let code = lab::block_on(async { request.send().await })
+            .unwrap()
+            .status();
+        assert_eq!(code, if is_taken { 200 } else { 400 }, "{user:?} {group:?}");
+    }
+}

@@ -1,9 +1,11 @@
-//! An OpenID Connect issuer on loopback.
+//! An OpenID Connect issuer on loopback. Its `jwks_uri` redirects, as those of some providers do.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{ECDSA_P521_SHA512_FIXED_SIGNING, EcdsaKeyPair, KeyPair as _};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rcgen::{KeyPair, SigningKey};
@@ -35,6 +37,17 @@ impl Key {
             BASE64_URL_SAFE_NO_PAD.encode(self.pair.sign(signed.as_bytes()).unwrap())
         )
     }
+}
+
+/// A token signed with ES512, and the key that verifies it.
+pub(super) fn signed_with_p521(claims: &Value) -> (String, Value) {
+    let pair = EcdsaKeyPair::generate(&ECDSA_P521_SHA512_FIXED_SIGNING).unwrap();
+    let signed = unsigned(&json!({"alg": "ES512", "kid": "curve"}), claims);
+    let signature = pair.sign(&SystemRandom::new(), signed.as_bytes()).unwrap();
+    let (x, y) = pair.public_key().as_ref()[1..].split_at(66);
+    let [x, y, signature] = [x, y, signature.as_ref()].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it));
+    let key = json!({"kty": "EC", "crv": "P-521", "alg": "ES512", "kid": "curve", "x": x, "y": y});
+    (format!("{signed}.{signature}"), key)
 }
 
 pub(super) fn unsigned(header: &Value, claims: &Value) -> String {
@@ -77,6 +90,11 @@ impl Issuer {
                 let body = match head.first().and_then(|line| line.split(' ').nth(1)) {
                     Some("/realm/.well-known/openid-configuration") => discovery.to_string(),
                     Some("/realm/keys?v=1") => published.lock().unwrap().to_string(),
+                    Some("/realm/moved") => {
+                        let moved = "302 Found\r\nLocation: /realm/keys?v=1\r\nContent-Length: 0";
+                        let _ = write!(stream, "HTTP/1.1 {moved}\r\nConnection: close\r\n\r\n");
+                        continue;
+                    }
                     _ => continue,
                 };
                 let _ = write!(
@@ -91,6 +109,10 @@ impl Issuer {
 
     pub(super) fn publish(&self, key: &Key) {
         let rsa = json!({"kty": "RSA", "use": "sig", "kid": key.id, "n": BASE64_URL_SAFE_NO_PAD.encode(modulus(&key.pair)), "e": "AQAB"});
-        *self.keys.lock().unwrap() = json!({"keys": [{"kty": "from the future"}, rsa]});
+        self.publish_set(json!({"keys": [{"kty": "from the future"}, rsa]}));
+    }
+
+    pub(super) fn publish_set(&self, keys: Value) {
+        *self.keys.lock().unwrap() = keys;
     }
 }

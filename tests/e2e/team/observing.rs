@@ -115,3 +115,85 @@ fn a_write_is_audited_and_counted_and_removed_versions_are_traced_to_their_user(
         [200, 200]
     );
 }
+
+/// The audit lines so far, once one has `last` in it, each as the values of `fields`.
+fn audited(proxy: &mut Proxy, last: &str, fields: &[&str]) -> Vec<Value> {
+    let log = proxy.wait_for(last);
+    let lines = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).expect(line));
+    lines
+        .filter(|line| line["target"] == "kubemeld::audit")
+        .map(|line| fields.iter().map(|field| line[field].clone()).collect())
+        .collect()
+}
+
+#[test]
+fn a_delete_is_audited_as_a_dry_run_only_if_it_was_one() {
+    let new = member(V1_34);
+    let setup = Setup::new(&[new], json!({"logFormat": "json"}));
+    let (mut proxy, ann) = (setup.start(), &setup.users[0]);
+    let namespace = namespace(&[new], "dry");
+    grant(
+        new,
+        ann,
+        Some(&namespace),
+        on_config_maps(&["delete", "get"]),
+    );
+    let maps = config_maps(&namespace);
+    let (mut want, mut name) = (Vec::new(), String::new());
+    for scope in ["/clusters/v1-34", "/clusters/v1-34"] {
+        for (query, body) in [
+            ("?dryRun=All", "{}"),
+            ("?dryRun=All", ""),
+            ("", r#"{"dryRun": [ "All" ]}"#),
+        ] {
+            name = unique("map");
+            new.api().post(&maps, &named(&name)).ok();
+            let api = as_user(&proxy, scope, ann);
+            api.request("DELETE", &format!("{maps}/{name}{query}"))
+                .body("application/json", body)
+                .send()
+                .ok();
+            let was_dry = new.api().get(&format!("{maps}/{name}")).code == 200;
+            want.push(json!([name, was_dry.then_some(true)]));
+        }
+    }
+    assert_eq!(want[0][1], Value::Null);
+    assert_eq!(audited(&mut proxy, &name, &["name", "dry_run"]), want);
+}
+
+#[test]
+fn an_upgrade_to_an_aggregated_api_is_a_write() {
+    let new = member(V1_34);
+    let setup = Setup::new(&[new], json!({"logFormat": "json", "readOnly": true}));
+    let (mut proxy, ann) = (setup.start(), &setup.users[0]);
+    let api = as_user(&proxy, "/clusters/v1-34", ann);
+    let upgrade = |path: &str| {
+        let request = api.request("GET", path).header("Connection", "Upgrade");
+        request.header("Upgrade", "websocket").send().fails(403)
+    };
+    let machine = "/apis/subresources.example.com/v1/namespaces/default/machines/a";
+    for path in [machine, &format!("{machine}/console?watch=true")] {
+        assert!(upgrade(path).contains("read-only"));
+    }
+    for read in [
+        "/apis/apps/v1/deployments?watch=true",
+        "/api/v1/namespaces/default/pods/a/log",
+    ] {
+        assert!(upgrade(read).contains(ann.as_str()));
+    }
+    api.request("PUT", "/debug/flags/v").send().fails(403);
+    assert_eq!(
+        audited(
+            &mut proxy,
+            "/debug/flags/v",
+            &["verb", "subresource", "path", "code"]
+        ),
+        [
+            json!(["connect", null, null, 403]),
+            json!(["connect", "console", null, 403]),
+            json!(["put", null, "/debug/flags/v", 403])
+        ]
+    );
+}

@@ -1,6 +1,6 @@
 //! Callers with ID tokens.
 
-use super::issuer::{Issuer, Key, unsigned};
+use super::issuer::{Issuer, Key, signed_with_p521, unsigned};
 use super::*;
 
 #[test]
@@ -34,7 +34,14 @@ fn only_a_current_token_of_the_issuer_for_this_audience_gets_in() {
     });
     assert_eq!(seen_as(&api(&good)), "dana dev");
 
+    let early = key.sign(&claims(
+        json!({"nbf": now + 60, "aud": "fleet", "exp": now as f64 + 3600.5}),
+    ));
+    assert_eq!(seen_as(&api(&early)), "dana dev");
+
     let refused = [
+        (key.sign(&claims(json!({"name": "dana "}))), "header"),
+        (key.sign(&claims(json!({"groups": ["\tdev"]}))), "header"),
         (key.sign(&claims(json!({"exp": now - 1}))), "expired"),
         (key.sign(&claims(json!({"exp": null}))), "lacks exp"),
         (
@@ -97,4 +104,33 @@ fn only_a_current_token_of_the_issuer_for_this_audience_gets_in() {
         printed["users"][0]["user"]["exec"]["args"][2],
         format!("--oidc-issuer-url={}", issuer.url)
     );
+}
+
+#[test]
+fn keys_outlast_a_reload_while_their_issuer_is_down() {
+    let issuer = Issuer::start();
+    let exp = jiff::Timestamp::now().as_second() + 3600;
+    let claims = json!({"iss": issuer.url, "aud": "fleet", "exp": exp, "sub": "dana"});
+    let (token, key) = signed_with_p521(&claims);
+    issuer.publish_set(json!({"keys": [key]}));
+    let oidc = |prefix: &str| {
+        let issuer = json!({"issuer": issuer.url, "audiences": ["fleet"], "caFile": "ca.crt", "usernamePrefix": prefix});
+        json!({"authentication": {"oidc": [issuer]}})
+    };
+    let mut setup = Setup::new(&[member(V1_34)], oidc("before:"));
+    let mut proxy = setup.start();
+    let api = with_token(&proxy, "", &token);
+    assert_eq!(seen_as(&api), "before:dana");
+    let forged = with_token(&proxy, "", &signed_with_p521(&claims).0);
+    assert!(
+        forged
+            .get("/version")
+            .fails(401)
+            .contains("not signed by its issuer")
+    );
+
+    issuer.publish_set(Value::Null);
+    setup.change(oidc("after:"));
+    proxy.wait_for("reloaded the config");
+    assert_eq!(seen_as(&api), "after:dana");
 }

@@ -13,21 +13,21 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
+use super::shared::ServerState;
+use super::socket::next_connection;
 use crate::api::{self, ApiError, Response};
-use crate::server::front::Front;
-use crate::server::listener::next_connection;
 
-const DEADLINE: Duration = Duration::from_secs(10);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(in crate::server) async fn serve(socket: TcpListener, front: Arc<Front>) {
+pub(super) async fn serve(socket: TcpListener, state: Arc<ServerState>) {
     loop {
-        let (stream, front) = (next_connection(&socket).await, front.clone());
+        let (stream, state) = (next_connection(&socket).await, state.clone());
         let service = service_fn(move |request: http::Request<_>| {
-            let (path, front) = (request.uri().path().to_owned(), front.clone());
+            let (path, state) = (request.uri().path().to_owned(), state.clone());
             async move {
-                Ok::<_, Infallible>(match answer(&path, &front) {
+                Ok::<_, Infallible>(match answer(&path, &state) {
                     Some(response) => response,
-                    None if path == "/metrics" => front.metrics.page(&front).await,
+                    None if path == "/metrics" => state.metrics_page().await,
                     None => ApiError::not_found("this port has /livez, /readyz and /metrics")
                         .into_response(),
                 })
@@ -36,14 +36,14 @@ pub(in crate::server) async fn serve(socket: TcpListener, front: Arc<Front>) {
         let connection = http1::Builder::new()
             .keep_alive(false)
             .serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(tokio::time::timeout(DEADLINE, connection));
+        tokio::spawn(tokio::time::timeout(CONNECTION_TIMEOUT, connection));
     }
 }
 
 /// `None` if `path` is not a probe's.
-pub(in crate::server) fn answer(path: &str, front: &Front) -> Option<Response> {
+pub(super) fn answer(path: &str, state: &ServerState) -> Option<Response> {
     match path {
-        "/readyz" if front.lifetime.leaving.is_cancelled() => {
+        "/readyz" if state.lifetime.leaving.is_cancelled() => {
             Some(ApiError::unavailable("kubemeld is shutting down").into_response())
         }
         "/readyz" | "/livez" | "/healthz" => Some(api::response(
