@@ -41,7 +41,7 @@ pub(crate) fn is_local(group: &str, kind: &str, member: usize, object: &Value) -
     is_local_given(group, kind, member, has_controller(object), is_managed)
 }
 
-/// The same for a copy that is not parsed.
+/// Whether a copy that is not parsed is a local object.
 pub(super) fn is_local_given(
     group: &str,
     kind: &str,

@@ -7,10 +7,10 @@
 use http::{Method, StatusCode};
 use serde_json::Value;
 
-use super::copies::object_target;
+use super::copies::{Copies, object_target};
 use super::local::{is_lease, is_local, qualify};
-use super::references::{split_recorded, subject_field};
-use super::{Copies, OnMemberDown, Scope};
+use super::references::{split_derived, subject_field};
+use super::scope::{OnMemberDown, Scope};
 use crate::api::{ApiError, Request, Target};
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ pub(crate) async fn locate(scope: &Scope, request: &Request) -> Result<Located, 
 }
 
 /// Locates an object by sending `get`, whose reply must hold the object's metadata. Also gives
-/// the Warnings of the search, where that decided.
+/// the Warnings about members that the search left out.
 pub(super) async fn locate_by(
     scope: &Scope,
     get: &Request,
@@ -79,7 +79,10 @@ pub(crate) fn address(
     if let Some((name, member)) = scope.split(asked) {
         Some((name.to_owned(), member))
     } else if subject_field(group, kind).is_some() {
-        split_recorded(scope, asked)
+        split_derived(scope, asked, '.')
+    } else if (group, kind) == ("", "Pod") {
+        // `kubectl debug node/n@east` calls its pod `node-debugger-n@east-x7k2p`.
+        split_derived(scope, asked, '-')
     } else {
         is_lease(group, kind).then(|| (asked.to_owned(), 0))
     }

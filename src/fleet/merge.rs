@@ -3,6 +3,8 @@
 //! It is the home copy, with the fleet's uid and resourceVersion, annotations that say where it
 //! lives, and a status that is ready only when every copy is.
 
+mod conditions;
+pub(super) mod managed_fields;
 mod readiness;
 mod status;
 #[cfg(test)]
@@ -14,14 +16,18 @@ use super::placement::PLACEMENT;
 use super::references::Path;
 use super::{marks, version};
 use crate::api::object;
+#[allow(unused_imports)] // TRANSITION
+pub(super) use readiness::outcome;
+pub(super) use status::hold_back;
 
-/// What showing any copy reads or changes. Lists parse nothing else.
-pub(super) const IDENTITY_FIELDS: [Path; 10] = [
+/// The fields that showing any copy reads or changes. Lists parse nothing else.
+pub(super) const IDENTITY_FIELDS: [Path; 11] = [
     &["kind"],
     &["apiVersion"],
     &["metadata", "name"],
     &["metadata", "namespace"],
     &["metadata", "uid"],
+    &["metadata", "creationTimestamp"],
     &["metadata", "resourceVersion"],
     &["metadata", "generation"],
     &["metadata", "labels"],
@@ -29,7 +35,7 @@ pub(super) const IDENTITY_FIELDS: [Path; 10] = [
     &["metadata", "ownerReferences"],
 ];
 
-/// Of those, what merging reads of a copy that is not the home.
+/// The identity fields that merging reads of a copy that is not the home.
 pub(super) const WEIGHED_FIELDS: [Path; 8] = [
     &["metadata", "name"],
     &["metadata", "namespace"],
@@ -41,9 +47,10 @@ pub(super) const WEIGHED_FIELDS: [Path; 8] = [
     &["metadata", "ownerReferences"],
 ];
 
-/// What merging reads or changes besides.
-pub(super) const STATUS_FIELDS: [Path; 4] = [
+/// The fields that merging the statuses reads or changes.
+pub(super) const STATUS_FIELDS: [Path; 5] = [
     &["spec", "replicas"],
+    &["spec", "ttlSecondsAfterFinished"],
     &["spec", "type"],
     &["spec", "updateStrategy"],
     &["status"],
@@ -56,15 +63,40 @@ pub(super) struct Part<'a> {
     pub(super) object: Value,
 }
 
-/// The copies that are not at hand.
+/// The copies that are not at hand, each by the name of its member.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Awaited<'a> {
-    /// Members that placement wants and that hold no copy that could be read.
+pub(super) struct AwaitedCopies<'a> {
+    /// Members that should hold a copy and do not. They are only listed in an annotation.
     pub(super) missing: Vec<&'a str>,
+    /// Members that were given a copy and hold none, which makes the object unready.
+    pub(super) absent: Vec<&'a str>,
     /// Members that are down and may hold a copy.
     pub(super) down: Vec<&'a str>,
     /// A member whose copy is at hand, but lacks a write that the others have.
     pub(super) pending: Option<&'a str>,
+    /// A member whose copy had failed when it was removed.
+    pub(super) failed: Option<&'a str>,
+}
+
+// TRANSITION: Awaited -> AwaitedCopies
+#[allow(dead_code)]
+#[derive(Default)]
+pub(super) struct Awaited<'a> {
+    pub(super) missing: Vec<&'a str>,
+    pub(super) down: Vec<&'a str>,
+    pub(super) pending: Option<&'a str>,
+}
+
+impl<'a> From<&Awaited<'a>> for AwaitedCopies<'a> {
+    fn from(old: &Awaited<'a>) -> Self {
+        Self {
+            missing: old.missing.clone(),
+            absent: old.missing.clone(),
+            down: old.down.clone(),
+            pending: old.pending,
+            failed: None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -72,31 +104,43 @@ pub(super) struct Merged {
     pub(super) object: Value,
     /// The index of the part whose status is shown.
     pub(super) lead: usize,
+    /// Whether the object waits for some copy, which the home's own state may not show.
+    pub(super) waits: bool,
 }
 
 /// Merges `parts`, which are in member order. `None` if there is none.
-pub(super) fn merge(
+pub(super) fn merge<'a>(
     group: &str,
     kind: &str,
     parts: Vec<Part>,
-    awaited: &Awaited,
+    awaited: impl Into<AwaitedCopies<'a>>, // TRANSITION: takes AwaitedCopies
 ) -> Option<Merged> {
+    let awaited = awaited.into();
     let uid = uid(kind, parts.iter().map(|part| &part.object));
     let version = version_of(&parts);
     let clusters: Vec<&str> = parts.iter().map(|part| part.member).collect();
     let mut copies: Vec<Value> = parts.into_iter().map(|part| part.object).collect();
-    let waiting_for = awaited.down.first().or(awaited.missing.first());
+    let waiting_for = awaited.down.first().or(awaited.absent.first());
     let waiting_for = waiting_for.copied().or(awaited.pending);
-    let lead = status::merge(group, kind, &mut copies, waiting_for);
+    let waiting_for = waiting_for.filter(|_| awaited.failed.is_none());
+    let status::Summary { lead, waits } = status::merge(group, kind, &mut copies, waiting_for);
 
     let mut object = copies.into_iter().next()?;
     identify(&mut object, uid, version);
+    if let Some(member) = awaited.failed {
+        status::fail(&mut object, member);
+    }
+    managed_fields::disown_marks(&mut object);
     strip_computed(&mut object);
     object::set_annotation(&mut object, marks::CLUSTERS, clusters.join(","));
     if !awaited.missing.is_empty() {
         object::set_annotation(&mut object, marks::MISSING, awaited.missing.join(","));
     }
-    Some(Merged { object, lead })
+    Some(Merged {
+        object,
+        lead,
+        waits,
+    })
 }
 
 /// Merges the copies' `Scale`s: the home's, with the status of one that has not reached its size.
@@ -140,7 +184,7 @@ pub(crate) fn uid<'a>(
     }
 }
 
-/// `None` for what has no versions, such as metrics.
+/// The version to show, or `None` for a kind that has no versions, such as metrics.
 fn version_of(parts: &[Part]) -> Option<u64> {
     let versions: Option<Vec<_>> = parts
         .iter()

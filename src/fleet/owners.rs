@@ -17,17 +17,19 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::local::{is_local, is_local_kind};
-use super::references::subject_field;
-use super::{Copies, Scope, merge};
+use super::copies::Copies;
+use super::local::is_local;
+use super::merge;
+use super::references::{names_local_kind, subject_field};
+use super::scope::Scope;
 use crate::api::media::{Accept, View};
 use crate::api::{ApiError, Request, Target, object};
+use cache::Identity;
 pub(super) use cache::OwnerCache;
-use links::Identity;
 pub(super) use links::{Links, Rewrite};
 
 /// Lookups in flight on one member for one request.
-const PARALLEL: usize = 32;
+const MAX_PARALLEL_LOOKUPS: usize = 32;
 
 /// An object that a copy refers to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,11 +64,8 @@ impl Referent {
             namespace: namespace.map(str::to_owned),
             ..owner
         });
-        let is_local = |it: &Reference| {
-            let api_version = it.api_version.as_deref().unwrap_or_default();
-            let kind = it.kind.as_deref().unwrap_or_default();
-            is_local_kind(object::split_api_version(api_version).0, kind)
-        };
+        let is_local =
+            |it: &Reference| names_local_kind(it.api_version.as_deref(), it.kind.as_deref());
         let complete = |reference: Reference| {
             Some(Self {
                 api_version: reference.api_version?,
@@ -80,7 +79,7 @@ impl Referent {
         owners.chain(subject).filter_map(complete).collect()
     }
 
-    /// The same, of a parsed object.
+    /// The referents of a parsed object.
     pub(super) fn of(group: &str, kind: &str, object: &Value) -> Vec<Self> {
         let owners = Vec::deserialize(&object["metadata"]["ownerReferences"]);
         let subject = subject_field(group, kind).map(|field| &object[field]);
@@ -109,7 +108,7 @@ pub(super) async fn resolve(
         })
         .collect();
     let known: HashMap<&str, Identity> = stream::iter(lookups)
-        .buffer_unordered(PARALLEL)
+        .buffer_unordered(MAX_PARALLEL_LOOKUPS)
         .try_collect()
         .await?;
     let link = |referent: &Referent| {
@@ -184,7 +183,8 @@ async fn look_up(
     Ok(identity)
 }
 
-/// `None` if the member has no such kind, or no object can have that name.
+/// The get of a referent's metadata, or `None` if the member has no such kind or no object can have
+/// that name.
 fn metadata_request(
     scope: &Scope,
     origin: &Request,

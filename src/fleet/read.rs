@@ -5,12 +5,14 @@ mod cursor;
 mod get;
 mod item;
 mod list;
-mod page;
+mod managed_fields;
+pub(super) mod pages;
+mod raw_fields;
 mod rename;
 mod render;
-mod sealed;
 mod selection;
 mod shown;
+mod snapshot;
 mod table;
 mod watch;
 
@@ -22,12 +24,12 @@ pub(crate) use render::merge_deployments;
 
 use std::sync::Arc;
 
-use super::{OnMemberDown, Scope};
-use crate::api::media::View;
+use super::scope::Scope;
 use crate::api::{ApiError, Request, Response, Verb};
 
 pub(super) struct Reader {
     scope: Arc<Scope>,
+    orders: Arc<list::KeyOrders>,
     watches: watch::Watches,
 }
 
@@ -35,6 +37,7 @@ impl Reader {
     pub(super) fn new(scope: Arc<Scope>) -> Self {
         Self {
             scope,
+            orders: Arc::default(),
             watches: watch::Watches::default(),
         }
     }
@@ -44,7 +47,7 @@ impl Reader {
         match request.target.subresource.as_deref() {
             None => match request.verb() {
                 Verb::Watch => self.watches.open(scope, &request).await,
-                Verb::List => list::list(scope, &request).await,
+                Verb::List => list::list(scope, &self.orders, &request).await,
                 _ => get::object(scope, &request).await,
             },
             // These subresources read as the object itself.
@@ -54,13 +57,5 @@ impl Reader {
             Some("scale") => get::scale(scope, &request).await,
             Some(_) => channel::open(scope, request).await,
         }
-    }
-}
-
-/// What a read does about a member that is down. Tables are for people, who do read Warnings.
-fn mode_for(scope: &Scope, request: &Request) -> OnMemberDown {
-    match request.accept().view {
-        View::Table => OnMemberDown::Partial,
-        View::Object | View::Metadata => scope.policy.on_member_down,
     }
 }

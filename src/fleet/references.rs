@@ -7,8 +7,8 @@
 
 use serde_json::Value;
 
-use super::Scope;
 use super::local::{is_local_kind, qualify};
+use super::scope::Scope;
 use crate::api::object;
 
 /// A place in an object; `*` stands for every element of a list.
@@ -52,7 +52,7 @@ pub(super) fn paths(group: &str, kind: &str) -> Vec<Path<'static>> {
     [name_fields(group, kind), reference_fields(group, kind)].concat()
 }
 
-/// Those places, if each holds just a name.
+/// The places of [`paths`], if each holds just a name.
 pub(super) fn only_names(group: &str, kind: &str) -> Option<&'static [Path<'static>]> {
     reference_fields(group, kind)
         .is_empty()
@@ -70,9 +70,13 @@ pub(crate) fn subject_field(group: &str, kind: &str) -> Option<&'static str> {
 
 /// Whether an `ObjectReference` is to a kind that is local.
 pub(super) fn is_to_local_kind(reference: &Value) -> bool {
-    let api_version = reference["apiVersion"].as_str().unwrap_or_default();
-    let kind = reference["kind"].as_str().unwrap_or_default();
-    is_local_kind(object::split_api_version(api_version).0, kind)
+    names_local_kind(reference["apiVersion"].as_str(), reference["kind"].as_str())
+}
+
+/// Whether a reference's `apiVersion` and `kind` are those of a local kind.
+pub(super) fn names_local_kind(api_version: Option<&str>, kind: Option<&str>) -> bool {
+    let (group, _) = object::split_api_version(api_version.unwrap_or_default());
+    is_local_kind(group, kind.unwrap_or_default())
 }
 
 /// Whether a field selector's field holds the name of an object that may be local.
@@ -130,11 +134,12 @@ pub(crate) fn pinned_member(
     pinned
 }
 
-/// Event recorders name an event after its subject: `web-0@east.17f3a` is `web-0.17f3a` on `east`.
-pub(crate) fn split_recorded(scope: &Scope, name: &str) -> Option<(String, usize)> {
-    let (subject, stamp) = name.rsplit_once('.')?;
-    let (bare, member) = scope.split(subject)?;
-    Some((format!("{bare}.{stamp}"), member))
+/// Splits the name of an object that a client has named after a local one, with a suffix after
+/// `separator`. The event `web-0@east.17f3a` is `web-0.17f3a` on `east`.
+pub(super) fn split_derived(scope: &Scope, name: &str, separator: char) -> Option<(String, usize)> {
+    let (origin, suffix) = name.rsplit_once(separator)?;
+    let (bare, member) = scope.split(origin)?;
+    Some((format!("{bare}{separator}{suffix}"), member))
 }
 
 fn visit_names(group: &str, kind: &str, object: &mut Value, act: &mut dyn FnMut(&mut Value)) {

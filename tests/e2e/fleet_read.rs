@@ -2,10 +2,13 @@
 //! test needs managed ones.
 
 mod access;
+mod clients;
 mod faults;
+mod history;
 mod lists;
 mod names;
 mod outages;
+mod paging;
 mod stand_in;
 mod status;
 mod watches;

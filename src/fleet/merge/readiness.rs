@@ -1,6 +1,10 @@
 //! How far one copy is from ready, by the tests that kubectl and Helm apply to its kind.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
+
+use super::conditions::{self, Place, Tally, find as condition, holds};
 
 /// Worst first, so the least ready copy is the minimum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,29 +20,20 @@ pub(super) enum Readiness {
     Ready,
 }
 
-/// Conditions that mean ready when they are true.
-pub(super) const READY_CONDITIONS: [&str; 4] = ["Ready", "Available", "Established", "Complete"];
-
-/// Endings of conditions that do not mean well when they are true.
-const UNWELCOME: [&str; 12] = [
-    "Degraded",
-    "Error",
-    "Failed",
-    "Failure",
-    "NotReady",
-    "Paused",
-    "Pending",
-    "Progressing",
-    "Reconciling",
-    "Stalled",
-    "Suspended",
-    "Unavailable",
-];
-
 /// The readiness of each copy.
 pub(super) fn of_each(group: &str, kind: &str, copies: &[Value]) -> Vec<Readiness> {
+    let mut peers = None;
+    let some_have_succeeded = copies
+        .iter()
+        .any(|it| outcome(group, kind, it) == Some(true));
     let judge = |copy: &Value| {
-        let verdict = built_in(group, kind, copy).unwrap_or_else(|| custom(copy, copies));
+        let verdict = built_in(group, kind, copy)
+            .unwrap_or_else(|| custom(copy, peers.get_or_insert_with(|| Peers::of(copies))));
+        // A Pod that runs is ready, but not if it is one that runs to an end.
+        let verdict = match outcome(group, kind, copy) {
+            None if some_have_succeeded => ready_if(false),
+            _ => verdict,
+        };
         // A verdict on an earlier spec says nothing about this one.
         let verdict = if lags(copy) {
             Verdict::Progress(0, 1)
@@ -48,7 +43,7 @@ pub(super) fn of_each(group: &str, kind: &str, copies: &[Value]) -> Vec<Readines
         match verdict {
             Verdict::Failed => Readiness::Failed,
             Verdict::Progress(done, wanted) if done < wanted => Readiness::Unready {
-                looks_ready: READY_CONDITIONS.iter().any(|name| holds(copy, name)),
+                looks_ready: conditions::READY.iter().any(|name| holds(copy, name)),
                 percent: done.saturating_mul(100) / wanted.max(1),
             },
             Verdict::Progress(..) => Readiness::Ready,
@@ -57,9 +52,38 @@ pub(super) fn of_each(group: &str, kind: &str, copies: &[Value]) -> Vec<Readines
     copies.iter().map(judge).collect()
 }
 
+/// Whether a client that sees only this object could take it for ready.
+pub(super) fn reads_as_ready(group: &str, kind: &str, object: &Value) -> bool {
+    let denies = || {
+        let tallies = conditions::tally(object);
+        let mut positive = tallies.iter().filter(|it| conditions::is_positive(it.0.0));
+        !holds(object, "Ready") && positive.any(|(_, tally)| tally.unwell > 0)
+    };
+    of_each(group, kind, std::slice::from_ref(object)) == [Readiness::Ready]
+        && (built_in(group, kind, object).is_some() || !denies())
+}
+
+/// For a copy that runs to an end, whether it has succeeded. `None` while it has not ended.
+pub(in crate::fleet) fn outcome(group: &str, kind: &str, copy: &Value) -> Option<bool> {
+    let can_end = matches!((group, kind), ("batch", "Job") | ("", "Pod"));
+    let phase = &copy["status"]["phase"];
+    if !can_end && built_in(group, kind, copy).is_some() {
+        None
+    } else if holds(copy, "Failed") || phase == "Failed" {
+        Some(false)
+    } else {
+        let ended = holds(copy, "Complete") || holds(copy, "Succeeded") || is_finished_phase(phase);
+        ended.then_some(true)
+    }
+}
+
+pub(super) fn is_finished_phase(phase: &Value) -> bool {
+    matches!(phase.as_str(), Some("Succeeded" | "Complete" | "Completed"))
+}
+
 enum Verdict {
     Failed,
-    /// So many of so many.
+    /// How many replicas or checks are done, and how many are wanted.
     Progress(i64, i64),
 }
 
@@ -123,27 +147,66 @@ fn stateful_set(copy: &Value) -> Verdict {
     observed(copy, done, replicas(copy))
 }
 
-/// A custom resource says that it is ready with `Ready`. Where it does not, the only measure is
-/// the other copies: it is unready while it lacks what one of them has reached.
-fn custom(copy: &Value, copies: &[Value]) -> Verdict {
+/// The best that any copy of a custom resource has reached.
+struct Peers<'a> {
+    /// For each place and type, the tally with the fewest conditions that are unwell.
+    best: HashMap<Place<'a>, Tally>,
+    any_has_status: bool,
+}
+
+impl<'a> Peers<'a> {
+    fn of(copies: &'a [Value]) -> Self {
+        let mut best: HashMap<_, Tally> = HashMap::new();
+        for (place, tally) in copies.iter().flat_map(conditions::tally) {
+            let known = best.entry(place).or_insert(tally);
+            if tally.unwell < known.unwell {
+                *known = tally;
+            }
+        }
+        let any_has_status = copies.iter().any(has_status);
+        Self {
+            best,
+            any_has_status,
+        }
+    }
+}
+
+/// A custom resource says that it is ready with `Ready`. For its other conditions the only measure
+/// is the other copies: it is unready while it is worse off than one of them.
+fn custom(copy: &Value, peers: &Peers<'_>) -> Verdict {
     let phase = copy["status"]["phase"].as_str();
     if holds(copy, "Stalled") || holds(copy, "Failed") || phase == Some("Failed") {
         return Verdict::Failed;
     }
-    if condition(copy, "Ready").is_some() {
-        return ready_if(holds(copy, "Ready") && !holds(copy, "Reconciling"));
+    let has_verdict = condition(copy, "Ready").is_some();
+    if has_verdict && (!holds(copy, "Ready") || holds(copy, "Reconciling")) {
+        return ready_if(false);
     }
-    let reached = copies.iter().flat_map(conditions).filter_map(|condition| {
-        let name = condition["type"].as_str()?;
-        let welcome = !UNWELCOME.iter().any(|ending| name.ends_with(ending));
-        (welcome && condition["status"] == "True").then_some(name)
-    });
-    let mut checks: Vec<bool> = reached.map(|name| holds(copy, name)).collect();
-    checks.push(has_status(copy) || !copies.iter().any(has_status));
-    checks.push(!matches!(
-        phase,
-        Some("Pending" | "Creating" | "Provisioning" | "Initializing" | "Progressing" | "Updating")
-    ));
+    let own = conditions::tally(copy);
+    // `Ready` speaks for the conditions beside it, and for those that a copy does not report.
+    let compared = peers
+        .best
+        .iter()
+        .filter(|((_, path), _)| !has_verdict || !path.is_empty());
+    let keeps_up = |(place, best): (&Place<'_>, &Tally)| match own.get(place) {
+        Some(own) => own.unwell <= best.unwell,
+        None => has_verdict || !conditions::is_positive(place.0) || best.unwell == best.all,
+    };
+    let mut checks: Vec<bool> = compared.map(keeps_up).collect();
+    if !has_verdict {
+        checks.push(has_status(copy) || !peers.any_has_status);
+        checks.push(!matches!(
+            phase,
+            Some(
+                "Pending"
+                    | "Creating"
+                    | "Provisioning"
+                    | "Initializing"
+                    | "Progressing"
+                    | "Updating"
+            )
+        ));
+    }
     let passed = checks.iter().map(|passed| i64::from(*passed)).sum();
     Verdict::Progress(passed, checks.len() as i64)
 }
@@ -157,13 +220,25 @@ fn observed(copy: &Value, done: i64, wanted: i64) -> Verdict {
 }
 
 /// Whether the member's controller has yet to see the copy's current spec.
-fn lags(copy: &Value) -> bool {
+pub(super) fn lags(copy: &Value) -> bool {
     let seen = copy["status"]["observedGeneration"].as_i64();
     let seen = seen.or_else(|| {
-        let verdicts = READY_CONDITIONS.iter().filter_map(|it| condition(copy, it));
+        let verdicts = conditions::READY
+            .iter()
+            .filter_map(|it| condition(copy, it));
         verdicts
             .filter_map(|it| it["observedGeneration"].as_i64())
             .min()
+    });
+    // A route has no conditions but those of its parents.
+    let seen = seen.or_else(|| {
+        let mut newest = None;
+        if conditions::top_level(copy).next().is_none() {
+            conditions::for_each(copy, &mut |_, condition| {
+                newest = newest.max(condition["observedGeneration"].as_i64());
+            });
+        }
+        newest
     });
     seen.zip(copy["metadata"]["generation"].as_i64())
         .is_some_and(|(seen, generation)| seen < generation)
@@ -188,19 +263,4 @@ fn count(copy: &Value, field: &str) -> i64 {
 
 fn has_status(copy: &Value) -> bool {
     copy["status"].as_object().is_some_and(|it| !it.is_empty())
-}
-
-fn conditions(copy: &Value) -> impl Iterator<Item = &Value> {
-    copy["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-}
-
-fn condition<'a>(copy: &'a Value, name: &str) -> Option<&'a Value> {
-    conditions(copy).find(|condition| condition["type"] == name)
-}
-
-fn holds(copy: &Value, name: &str) -> bool {
-    condition(copy, name).is_some_and(|condition| condition["status"] == "True")
 }

@@ -1,56 +1,78 @@
 //! One status for all copies, such that whoever waits for the object waits for every member.
 //!
-//! When all copies are ready it is the home's. Otherwise it is that of the least ready copy. That
-//! alone could look finished next to the home's spec (two ready of three there, one wanted here),
-//! so `observedGeneration` is held back, which clients read as "not yet". A failure is not held
-//! back, since clients must see it to stop waiting.
+//! When all copies are ready it is the home's. Otherwise it is that of the least ready copy, which
+//! shows that copy's progress. It could still look finished next to the home's spec (two ready of
+//! three there, one wanted here). Only then is `observedGeneration` held back, which clients read
+//! as "not yet". A failure is never held back, since clients must see it to stop waiting.
 
-use serde_json::Value;
+use std::collections::HashSet;
 
-use super::readiness::{self, READY_CONDITIONS, Readiness};
+use serde_json::{Value, json};
+
+use super::conditions;
+use super::readiness::{self, Readiness};
 use crate::api::object;
-use crate::fleet::references::visit;
 
 const ADDRESSES: [&str; 3] = ["status", "loadBalancer", "ingress"];
+const OBSERVED: &str = "observedGeneration";
 
-/// Gives the first copy the merged status, and returns the index of the copy that it is from.
-/// `waiting_for` is a member whose copy is down, not yet made or not yet written to.
+/// What came of merging the statuses.
+#[derive(Default)]
+pub(super) struct Summary {
+    /// The index of the copy whose status is shown.
+    pub(super) lead: usize,
+    /// Whether the object is neither ready nor failed, and the home's own state may not say so.
+    pub(super) waits: bool,
+}
+
+/// Gives the first copy the merged status. `waiting_for` is a member whose copy is down, not yet
+/// made or not yet written to.
 pub(super) fn merge(
     group: &str,
     kind: &str,
     copies: &mut [Value],
     waiting_for: Option<&str>,
-) -> usize {
+) -> Summary {
     let alone = copies.len() == 1 && waiting_for.is_none();
     if alone || copies.iter().all(|copy| copy.get("status").is_none()) {
-        return 0;
+        return Summary::default();
     }
     let ranked = readiness::of_each(group, kind, copies);
-    let least = ranked.into_iter().zip(0..).min();
-    let Some((readiness, lead)) = least else {
-        return 0;
+    let Some((readiness, lead)) = ranked.into_iter().zip(0..).min() else {
+        return Summary::default();
     };
+    let is_ready = readiness == Readiness::Ready && waiting_for.is_none();
+    let waits = !is_ready && readiness != Readiness::Failed;
     // Helm takes a Service's first address to mean that it is ready.
-    let withheld = kind == "Service" && (readiness != Readiness::Ready || waiting_for.is_some());
+    let withheld = kind == "Service" && !is_ready;
     let addresses = if withheld {
         Vec::new()
     } else {
         addresses(copies)
     };
+    let overstates = waits && overstates(&copies[lead], copies, waiting_for.is_some());
     let lead_generation = generation(&copies[lead]);
-    let status = copies[lead].get("status").cloned();
+    let status = (lead > 0).then(|| object::take(&mut copies[lead], &["status"]));
 
     let home = &mut copies[0];
     match status {
-        Some(status) => object::set(home, &["status"], status),
-        None => drop(object::take(home, &["status"])),
+        Some(Some(status)) => object::set(home, &["status"], status),
+        Some(None) => drop(object::take(home, &["status"])),
+        None => {}
     }
-    if let (Some(from), Some(to)) = (lead_generation, generation(home)) {
-        let waits = readiness != Readiness::Ready || waiting_for.is_some();
-        let held_back = waits && readiness != Readiness::Failed;
-        map_generations(home, from, to, held_back);
+    // Each member counts generations by itself, so what is kept is how far behind a report is.
+    if let Some((from, to)) = lead_generation
+        .zip(generation(home))
+        .filter(|it| it.0 != it.1)
+    {
+        map_generations(home, |seen| {
+            to.saturating_sub(from.saturating_sub(seen).max(0))
+        });
     }
-    if let (Readiness::Ready, Some(member)) = (readiness, waiting_for) {
+    if overstates || (waits && readiness::reads_as_ready(group, kind, home)) {
+        hold_back(home);
+    }
+    if let Some(member) = waiting_for.filter(|_| readiness == Readiness::Ready) {
         doubt(home, member);
     }
     if !addresses.is_empty() {
@@ -58,36 +80,57 @@ pub(super) fn merge(
     } else if withheld {
         object::take(home, &ADDRESSES);
     }
-    lead
+    Summary { lead, waits }
+}
+
+/// Whether `kubectl wait` would find a condition of the shown copy met that some copy may not meet.
+fn overstates(shown: &Value, copies: &[Value], some_are_unknown: bool) -> bool {
+    let met = |copy| -> HashSet<&str> {
+        let held = conditions::top_level(copy).filter(|it| it["status"] == "True");
+        let names = held.filter_map(|it| it["type"].as_str());
+        names.filter(|name| conditions::is_positive(name)).collect()
+    };
+    let shown = met(shown);
+    let falls_short = |copy| readiness::lags(copy) || !shown.is_subset(&met(copy));
+    !shown.is_empty() && (some_are_unknown || copies.iter().any(falls_short))
 }
 
 fn generation(copy: &Value) -> Option<i64> {
     copy["metadata"]["generation"].as_i64()
 }
 
-/// Each member counts generations by itself, so what is kept is how far behind an observation is.
-fn map_generations(home: &mut Value, from: i64, to: i64, held_back: bool) {
-    let mut map = |observed: &mut Value| {
-        if let Some(seen) = observed.as_i64() {
-            let behind = from.saturating_sub(seen).max(held_back.into());
-            *observed = to.saturating_sub(behind).max(0).into();
-        }
-    };
-    visit(home, &["status", "observedGeneration"], &mut map);
-    visit(
-        home,
-        &["status", "conditions", "*", "observedGeneration"],
-        &mut map,
-    );
+/// Shows the status as a report on an earlier generation.
+pub(in crate::fleet) fn hold_back(object: &mut Value) {
+    if let Some(generation) = generation(object) {
+        map_generations(object, |seen| seen.min(generation.saturating_sub(1)));
+    }
 }
 
-/// Every copy at hand is ready, but one is not at hand. Jobs, and old clients, go by conditions.
+fn map_generations(object: &mut Value, map: impl Fn(i64) -> i64) {
+    let mut edit = |report: &mut Value| {
+        if let Some(seen) = report[OBSERVED].as_i64() {
+            object::set(report, &[OBSERVED], map(seen).max(0));
+        }
+    };
+    if let Some(status) = object.get_mut("status") {
+        edit(status);
+        conditions::edit_each(status, &mut edit);
+    }
+}
+
+/// Takes back the claims of success that a copy which is not at hand may not share. Jobs, Pods and
+/// old clients go by conditions and phases, and not by generations.
 fn doubt(home: &mut Value, member: &str) {
-    visit(home, &["status", "conditions", "*"], &mut |condition| {
-        if READY_CONDITIONS
-            .iter()
-            .any(|name| condition["type"] == *name)
-        {
+    let Some(status) = home.get_mut("status") else {
+        return;
+    };
+    if readiness::is_finished_phase(&status["phase"]) {
+        object::set(status, &["phase"], "Unknown");
+    }
+    conditions::edit_each(status, &mut |condition| {
+        let others = ["Accepted", "Programmed", "Succeeded"];
+        let mut claims = conditions::READY.iter().chain(&others);
+        if claims.any(|name| condition["type"] == *name) && condition["status"] == "True" {
             let message = format!(
                 "the copy on member {member:?} is missing, lacks a write or cannot be read"
             );
@@ -98,21 +141,33 @@ fn doubt(home: &mut Value, member: &str) {
     });
 }
 
+/// Shows the object as failed, because the copy on `member` had failed when it was removed.
+pub(super) fn fail(home: &mut Value, member: &str) {
+    let message = format!("the copy on member {member:?} failed, and has been removed");
+    if home["status"]["phase"].is_string() {
+        object::set(home, &["status", "phase"], "Failed");
+        object::set(home, &["status", "message"], message.as_str());
+    }
+    let is_replaced = |condition: &Value| {
+        let others = ["Succeeded", "SuccessCriteriaMet", "Failed"];
+        let mut names = conditions::READY.iter().chain(&others);
+        names.any(|name| condition["type"] == *name)
+    };
+    let kept = conditions::top_level(home).filter(|it| !is_replaced(it));
+    let failed =
+        json!({"type": "Failed", "status": "True", "reason": "MemberFailed", "message": message});
+    let all: Vec<Value> = kept.cloned().chain([failed]).collect();
+    object::set(home, &["status", "conditions"], all);
+}
+
 /// The load balancer addresses of all copies, each once.
 fn addresses(copies: &[Value]) -> Vec<Value> {
     let lists = copies
         .iter()
         .filter_map(|copy| copy["status"]["loadBalancer"]["ingress"].as_array());
-    let mut union: Vec<Value> = Vec::new();
-    for address in lists.flatten() {
-        let same = |known: &Value| {
-            ["ip", "hostname"]
-                .iter()
-                .all(|key| known[key] == address[key])
-        };
-        if !union.iter().any(same) {
-            union.push(address.clone());
-        }
-    }
-    union
+    let mut seen = HashSet::new();
+    let distinct = lists
+        .flatten()
+        .filter(|address| seen.insert(["ip", "hostname"].map(|key| address[key].as_str())));
+    distinct.cloned().collect()
 }

@@ -8,17 +8,19 @@ use crate::seeded;
 
 const MEMBERS: [&str; 4] = ["a", "b", "c", "d"];
 
-fn merged(group: &str, kind: &str, copies: &[Value], awaited: &Awaited) -> Value {
+fn merged(group: &str, kind: &str, copies: &[Value], awaited: &AwaitedCopies) -> Value {
     let parts = MEMBERS.iter().zip(copies).map(|(member, object)| Part {
         member,
         object: object.clone(),
     });
-    merge(group, kind, parts.collect(), awaited).unwrap().object
+    merge(group, kind, parts.collect(), awaited.clone())
+        .unwrap()
+        .object
 }
 
 fn status_of(group: &str, kind: &str, statuses: &[Value]) -> Value {
     let copies: Vec<Value> = statuses.iter().map(|it| json!({"status": it})).collect();
-    merged(group, kind, &copies, &Awaited::default())["status"].take()
+    merged(group, kind, &copies, &AwaitedCopies::default())["status"].take()
 }
 
 fn with_condition(name: &str, status: &str) -> Value {
@@ -105,7 +107,7 @@ proptest! {
         copies in prop::collection::vec(deployment(), 1..4),
         one_is_down in prop::bool::weighted(0.2),
     ) {
-        let awaited = Awaited { down: if one_is_down { vec!["d"] } else { vec![] }, ..Awaited::default() };
+        let awaited = AwaitedCopies { down: if one_is_down { vec!["d"] } else { vec![] }, ..AwaitedCopies::default() };
         let shown = merged("apps", "Deployment", &copies, &awaited);
         let each: Vec<Rollout> = copies.iter().map(rollout).collect();
         let want = if each.contains(&Rollout::Failed) {
@@ -118,6 +120,12 @@ proptest! {
         if want == Rollout::Done {
             prop_assert_eq!(&shown["status"], &copies[0]["status"]);
         }
+        let mut current = shown.clone();
+        current["status"]["observedGeneration"] = shown["metadata"]["generation"].clone();
+        let lags = |it: &Value| it["status"]["observedGeneration"] != it["metadata"]["generation"];
+        if rollout(&current) == Rollout::Waiting && !copies.iter().any(lags) {
+            prop_assert_eq!(&shown, &current, "progress is hidden");
+        }
         prop_assert_eq!(rollout(&shown), want);
         prop_assert_eq!(&shown["spec"], &copies[0]["spec"]);
     }
@@ -125,7 +133,7 @@ proptest! {
     #[test]
     fn any_shape_merges_and_keeps_the_homes_spec(copies in prop::collection::vec(misshapen(), 1..4)) {
         for (group, kind) in [("apps", "Deployment"), ("apps", "StatefulSet"), ("", "Service"), ("x.io", "X")] {
-            let shown = merged(group, kind, &copies, &Awaited { missing: vec!["d"], ..Awaited::default() });
+            let shown = merged(group, kind, &copies, &AwaitedCopies { absent: vec!["d"], ..AwaitedCopies::default() });
             prop_assert_eq!(&shown["spec"], &copies[0]["spec"]);
         }
     }
@@ -138,7 +146,7 @@ fn the_home_copy_is_shown_with_where_it_lives() {
         json!({"metadata": {"name": "x", "uid": uid, "resourceVersion": "5", "annotations": stored}})
     };
     let mut copies = [copy("home"), copy("other")];
-    let shown = merged("", "ConfigMap", &copies, &Awaited::default());
+    let shown = merged("", "ConfigMap", &copies, &AwaitedCopies::default());
     let want = json!({"metadata": {
         "name": "x",
         "uid": "home",
@@ -152,9 +160,9 @@ fn the_home_copy_is_shown_with_where_it_lives() {
         "",
         "ConfigMap",
         &copies,
-        &Awaited {
+        &AwaitedCopies {
             missing: vec!["c", "d"],
-            ..Awaited::default()
+            ..AwaitedCopies::default()
         },
     );
     assert_eq!(shown["metadata"]["uid"], "minted");
@@ -214,7 +222,7 @@ fn a_condition_that_only_newer_releases_have_holds_nothing_back() {
         "policy",
         "PodDisruptionBudget",
         &copies,
-        &Awaited::default(),
+        &AwaitedCopies::default(),
     );
     assert_eq!(shown["status"], copies[0]["status"]);
 }
@@ -230,7 +238,7 @@ fn generations_in_conditions_are_the_homes() {
             "x.io",
             "X",
             &[copy(2, "Ready"), copy(9, other)],
-            &Awaited::default(),
+            &AwaitedCopies::default(),
         );
         let want = json!([{"type": other, "status": "True", "observedGeneration": want}]);
         assert_eq!(shown["status"]["conditions"], want);
@@ -244,9 +252,9 @@ fn a_job_is_not_complete_while_a_copy_is_missing() {
         "batch",
         "Job",
         &[job],
-        &Awaited {
-            missing: vec!["b"],
-            ..Awaited::default()
+        &AwaitedCopies {
+            absent: vec!["b"],
+            ..AwaitedCopies::default()
         },
     );
     assert_eq!(shown["status"]["conditions"][0]["status"], "Unknown");
@@ -258,7 +266,8 @@ fn addresses_are_the_union_and_a_service_has_none_until_every_copy_has() {
         let ingress: Vec<Value> = ips.iter().map(|ip| json!({"ip": ip})).collect();
         json!({"spec": {"type": "LoadBalancer"}, "status": {"loadBalancer": {"ingress": ingress}}})
     };
-    let shown = |group, kind, copies: &[Value]| merged(group, kind, copies, &Awaited::default());
+    let shown =
+        |group, kind, copies: &[Value]| merged(group, kind, copies, &AwaitedCopies::default());
     let both = [at(&["1", "2"]), at(&["2", "3"])];
     assert_eq!(
         shown("", "Service", &both)["status"],
@@ -273,4 +282,95 @@ fn addresses_are_the_union_and_a_service_has_none_until_every_copy_has() {
         shown("", "Service", &one)["status"],
         json!({"loadBalancer": {}})
     );
+}
+
+#[test]
+fn conditions_count_at_any_depth() {
+    let route = |generation: i64, accepted: [&str; 2]| {
+        let parents = accepted.map(|status| {
+            json!({"conditions": [{"type": "Accepted", "status": status, "observedGeneration": generation}]})
+        });
+        json!({"metadata": {"generation": generation}, "status": {"parents": parents}})
+    };
+    let shown = |copies: &[Value], absent| {
+        let awaited = AwaitedCopies {
+            absent,
+            ..AwaitedCopies::default()
+        };
+        merged("gateway.networking.k8s.io", "HTTPRoute", copies, &awaited)["status"].take()
+    };
+    let (accepted, refused) = (["True"; 2], ["True", "False"]);
+    for copies in [
+        [route(2, accepted), route(7, refused)],
+        [route(2, refused), route(7, accepted)],
+    ] {
+        assert_eq!(shown(&copies, vec![]), route(2, refused)["status"]);
+    }
+    let mut stale = route(6, accepted);
+    stale["metadata"]["generation"] = 7.into();
+    assert_eq!(
+        shown(&[route(2, accepted), stale], vec![]),
+        route(1, accepted)["status"]
+    );
+    let doubted = shown(&[route(2, accepted)], vec!["b"]);
+    assert_eq!(doubted["parents"][1]["conditions"][0]["status"], "Unknown");
+
+    let gateway = |conflicted: &str| {
+        let mut status = with_condition("Ready", "True");
+        status["listeners"] = json!([with_condition("Conflicted", conflicted)]);
+        status
+    };
+    assert_eq!(
+        status_of("x.io", "X", &[gateway("False"), gateway("True")]),
+        gateway("True")
+    );
+}
+
+#[test]
+fn what_runs_to_an_end_has_succeeded_only_when_every_copy_has() {
+    let mut running = with_condition("Ready", "True");
+    running["phase"] = "Running".into();
+    let succeeded = json!({"phase": "Succeeded"});
+    assert_eq!(
+        status_of("", "Pod", &[succeeded.clone(), running.clone()]),
+        running
+    );
+
+    let pod = [json!({"status": succeeded})];
+    let job = [json!({"status": with_condition("Complete", "True")})];
+    let none = AwaitedCopies::default;
+    let cases = [
+        (
+            AwaitedCopies {
+                missing: vec!["b"],
+                ..none()
+            },
+            Some(true),
+        ),
+        (
+            AwaitedCopies {
+                absent: vec!["b"],
+                ..none()
+            },
+            None,
+        ),
+        (
+            AwaitedCopies {
+                absent: vec!["b"],
+                failed: Some("b"),
+                ..none()
+            },
+            Some(false),
+        ),
+    ];
+    for (awaited, want) in cases {
+        for (group, kind, copies) in [("", "Pod", &pod), ("batch", "Job", &job)] {
+            let shown = merged(group, kind, copies, &awaited);
+            assert_eq!(outcome(group, kind, &shown), want, "{shown}");
+            assert_eq!(
+                conditions::holds(&shown, "Complete"),
+                kind == "Job" && want == Some(true)
+            );
+        }
+    }
 }

@@ -1,13 +1,20 @@
 //! Remembers owners for a while, apart for each caller, in bounded memory.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::Identity;
 use crate::api::Caller;
+use crate::fleet::version::Generations;
+
+/// How the client knows an object.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Identity {
+    Local,
+    Fleet { uid: String, home: usize },
+    Unknown,
+}
 
 /// Entries in each of the two generations.
 const CAPACITY: usize = 25_000;
@@ -15,14 +22,7 @@ const CAPACITY: usize = 25_000;
 type Key = (Arc<Caller>, usize, String);
 
 #[derive(Default)]
-pub(in crate::fleet) struct OwnerCache(Mutex<Generations>);
-
-/// When the young generation is full the old one is dropped, which needs no bookkeeping.
-#[derive(Default)]
-struct Generations {
-    young: HashMap<Key, (Identity, Instant)>,
-    old: HashMap<Key, (Identity, Instant)>,
-}
+pub(in crate::fleet) struct OwnerCache(Mutex<Generations<Key, (Identity, Instant)>>);
 
 impl OwnerCache {
     /// The identity, and whether it is recent enough to use without asking again.
@@ -34,7 +34,7 @@ impl OwnerCache {
     ) -> Option<(Identity, bool)> {
         let key = (caller.clone(), member, uid.to_owned());
         let generations = self.0.lock();
-        let (identity, until) = generations.young.get(&key).or(generations.old.get(&key))?;
+        let (identity, until) = generations.get(&key)?;
         Some((identity.clone(), Instant::now() < *until))
     }
 
@@ -44,14 +44,9 @@ impl OwnerCache {
             // The home changes when copies come and go, and access may be granted.
             Identity::Fleet { .. } | Identity::Unknown => 10,
         });
-        let mut generations = self.0.lock();
-        if generations.young.len() >= CAPACITY {
-            generations.old = std::mem::take(&mut generations.young);
-        }
         let key = (caller.clone(), member, uid.to_owned());
-        generations
-            .young
-            .insert(key, (identity, Instant::now() + lifetime));
+        let until = Instant::now() + lifetime;
+        self.0.lock().insert(key, (identity, until), CAPACITY);
     }
 }
 

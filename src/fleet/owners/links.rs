@@ -2,17 +2,10 @@
 
 use serde_json::Value;
 
+use super::cache::Identity;
 use crate::api::object;
 use crate::fleet::local::qualify;
 use crate::fleet::references::{is_to_local_kind, subject_field, visit};
-
-/// How the client knows an object.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Identity {
-    Local,
-    Fleet { uid: String, home: usize },
-    Unknown,
-}
 
 /// The identities of one copy's referents, by the member's uid.
 #[derive(Clone, Debug, Default)]

@@ -6,9 +6,9 @@ use http::{Method, header};
 
 use super::get::require_copies;
 use crate::api::{ApiError, Request, Response};
-use crate::fleet::Scope;
 use crate::fleet::copies::object_target;
 use crate::fleet::locate::{Located, locate};
+use crate::fleet::scope::Scope;
 
 pub(super) async fn open(scope: &Scope, mut request: Request) -> Result<Response, ApiError> {
     let changes = can_change_things(&request);

@@ -25,7 +25,7 @@ const FORMAT: &str = "1";
 const HASH_DIGITS: usize = 19;
 
 /// The longest version that a member may give.
-pub(super) const LONGEST_VERSION: usize = 999;
+pub(super) const MAX_VERSION_LENGTH: usize = 999;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Position {
@@ -61,7 +61,7 @@ pub(super) struct Cursor(pub(super) Vec<Position>);
 pub(super) enum Given {
     /// None, or `0`.
     Any,
-    /// That of an object, which says nothing of any member's history.
+    /// An object's version, which does not hold the members' own.
     Object(u64),
     Cursor(Cursor),
     /// A cursor of other members, or of another format.
@@ -70,12 +70,12 @@ pub(super) enum Given {
 
 /// Identifies a scope's members and their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Roster {
+pub(super) struct Membership {
     hash: u64,
     size: usize,
 }
 
-impl Roster {
+impl Membership {
     pub(super) fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let (mut hasher, mut size) = (Xxh3::new(), 0);
         for name in names {
@@ -138,6 +138,15 @@ impl Cursor {
     pub(super) fn is_whole(&self) -> bool {
         let heard = |position: &Position| matches!(position, Position::At(_) | Position::Excused);
         self.0.iter().all(heard)
+    }
+
+    /// This cursor, but with each member's version from `other` where that one is earlier.
+    pub(super) fn earliest(&self, other: &Self) -> Self {
+        let earlier = |(own, other): (&Position, &Position)| match (own.number(), other.number()) {
+            (Some(ours), Some(theirs)) if theirs < ours => other.clone(),
+            _ => own.clone(),
+        };
+        Self(self.0.iter().zip(&other.0).map(earlier).collect())
     }
 
     /// A member that has not reached its version in `floor`, as after a restore from backup.
@@ -222,15 +231,15 @@ mod tests {
 
         #[test]
         fn a_cursor_is_digits_and_reads_back(positions in prop::collection::vec(position(), 3)) {
-            let (roster, cursor) = (Roster::of(["a", "b", "c"]), Cursor(positions));
-            let text = roster.encode(&cursor);
+            let (membership, cursor) = (Membership::of(["a", "b", "c"]), Cursor(positions));
+            let text = membership.encode(&cursor);
             prop_assert!(is_digits(&text));
-            prop_assert_eq!(roster.parse(Some(&text)).unwrap(), Given::Cursor(cursor));
+            prop_assert_eq!(membership.parse(Some(&text)).unwrap(), Given::Cursor(cursor));
             for cut in HASH_DIGITS + 1..text.len() {
-                prop_assert_eq!(roster.parse(Some(&text[..cut])).unwrap(), Given::Foreign);
+                prop_assert_eq!(membership.parse(Some(&text[..cut])).unwrap(), Given::Foreign);
             }
             for changed in [&["a", "b"][..], &["b", "a", "c"], &["a", "b", "d"]] {
-                let changed = Roster::of(changed.iter().copied());
+                let changed = Membership::of(changed.iter().copied());
                 prop_assert_eq!(changed.parse(Some(&text)).unwrap(), Given::Foreign);
             }
         }
@@ -238,12 +247,12 @@ mod tests {
 
     #[test]
     fn other_versions_are_told_from_cursors() {
-        let roster = Roster::of(["a"]);
+        let membership = Membership::of(["a"]);
         let largest = i64::MAX.unsigned_abs();
-        assert_eq!(roster.parse(None).unwrap(), Given::Any);
-        assert_eq!(roster.parse(Some("0")).unwrap(), Given::Any);
-        let given = roster.parse(Some(&largest.to_string())).unwrap();
+        assert_eq!(membership.parse(None).unwrap(), Given::Any);
+        assert_eq!(membership.parse(Some("0")).unwrap(), Given::Any);
+        let given = membership.parse(Some(&largest.to_string())).unwrap();
         assert_eq!(given, Given::Object(largest));
-        assert_eq!(roster.parse(Some("-1")).unwrap_err().code(), 400);
+        assert_eq!(membership.parse(Some("-1")).unwrap_err().code(), 400);
     }
 }

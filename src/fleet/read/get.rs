@@ -4,20 +4,22 @@
 
 use std::sync::Arc;
 
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, header};
 use serde_json::Value;
 
-use super::item::Row;
-use super::mode_for;
+use super::selection::mode_for;
 use super::shown::{Form, Include};
-use super::table::{self, Layout};
+use super::table::{self, Layout, Row};
 use crate::api::media;
 use crate::api::{ApiError, Query, Reply, Request, Response, object};
 use crate::fleet::copies::explains_absence;
 use crate::fleet::gaps::outage;
 use crate::fleet::locate::{Located, locate, locate_by};
 
-use crate::fleet::{Copies, ObjectCopy, OnMemberDown, Scope, View, merge};
+use crate::fleet::copies::{Copies, ObjectCopy};
+use crate::fleet::merge;
+use crate::fleet::scope::{OnMemberDown, Scope};
+use crate::fleet::view::View;
 
 /// An object as the client sees it.
 struct Found {
@@ -93,9 +95,15 @@ async fn merged(
     let clusters: Vec<usize> = copies.found.iter().map(|copy| copy.member).collect();
     let links = view.links(&copies.found[0]).await?;
     let unheard = view.unheard(&copies);
-    let merged = view
+    let objects = copies.found.iter().map(|copy| (copy.member, &copy.object));
+    view.shown_versions()
+        .record_copies(&view.origin, view.scope.member_names(), objects);
+    let mut merged = view
         .merged(copies.found, &links, &unheard)
         .ok_or_else(|| ApiError::no_such_object(&get.target))?;
+    if merged.waits && may_be_helm(get) {
+        merge::hold_back(&mut merged.object);
+    }
     Ok(Found {
         name: object::name(&merged.object).to_owned(),
         lead: clusters[merged.lead],
@@ -103,6 +111,17 @@ async fn merged(
         clusters,
         warnings,
     })
+}
+
+/// Whether the client may wait with Helm 3's library. That polls a Deployment for its
+/// `observedGeneration` alone, and takes the counts from the home's ReplicaSet, so another member's
+/// progress would not make it wait. Any Go program but kubectl may be built on it.
+fn may_be_helm(get: &Request) -> bool {
+    let agent = get.headers.get(header::USER_AGENT);
+    let agent = agent.and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let agent = agent.to_ascii_lowercase();
+    let signs = ["helm", "terraform", " kubernetes/"];
+    !agent.starts_with("kubectl") && signs.iter().any(|sign| agent.contains(sign))
 }
 
 /// Succeeds, with the answer's Warnings, if there is a copy and the members heard will do.
@@ -113,7 +132,7 @@ pub(super) fn require_copies(
     mode: OnMemberDown,
 ) -> Result<Vec<String>, ApiError> {
     copies.gaps.refuse_unconvertible()?;
-    // A 404 is no Table: whoever gets one acts on it.
+    // Programs act on a 404, so it follows the scope's policy even if a Table was asked for.
     let mode = match copies.found.is_empty() {
         true => scope.policy.on_member_down,
         false => mode,
@@ -144,7 +163,7 @@ async fn ask(scope: &Scope, member: usize, get: &Request, name: &str) -> Result<
     })
 }
 
-/// The cells come from the member whose status is shown.
+/// Makes the one-row Table of an object, with the cells of the member whose status is shown.
 async fn as_table(
     view: &View,
     get: &Request,
@@ -164,12 +183,13 @@ async fn as_table(
         &table["rows"][0]["conditions"],
     );
     let version = object::meta(&found.object, "resourceVersion").unwrap_or_default();
-    let cells = layout.cells(view, &row, &found.object, &found.clusters);
+    let cells = layout.cells(view, &row, &found.object, &found.clusters, found.lead);
     let row = form.row(cells, &row, found.object.clone());
     Ok(form.table(version, layout.definitions(), vec![row]))
 }
 
-/// A `Scale` carries its parent's uid and resourceVersion, but not the marks that explain them.
+/// Reads a `Scale`. The parent is read too, because a `Scale` carries its parent's uid and
+/// resourceVersion, but not the marks that explain them.
 pub(super) async fn scale(scope: &Arc<Scope>, request: &Request) -> Result<Response, ApiError> {
     let view = View::new(scope, request)?;
     let get = request.derive(Method::GET, request.target.clone());

@@ -2,7 +2,7 @@
 
 mod head;
 
-use std::time::Instant;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::Deserialize;
@@ -10,13 +10,16 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::cursor::LONGEST_VERSION;
-use super::table::Columns;
-use crate::api::ApiError;
-use crate::fleet::View;
+use super::cursor::MAX_VERSION_LENGTH;
+use super::pages::OBJECT_OVERHEAD;
+use super::raw_fields::decode;
+use super::table::{Columns, Row};
+use crate::api::memory::{self, Reservation};
+use crate::api::{ApiError, Caller};
 use crate::fleet::local::is_local_given;
 use crate::fleet::owners::{Links, Referent};
 use crate::fleet::references::subject_field;
+use crate::fleet::view::View;
 use crate::fleet::view::key;
 use head::Head;
 
@@ -31,26 +34,8 @@ pub(super) struct Item {
     pub(super) object: Bytes,
     pub(super) row: Option<Row>,
     pub(super) links: Links,
-}
-
-/// A copy's line in its member's Table.
-#[derive(Debug)]
-pub(super) struct Row {
-    pub(super) columns: Columns,
-    pub(super) cells: Vec<Value>,
-    pub(super) conditions: Value,
-    pub(super) read_at: Instant,
-}
-
-impl Row {
-    pub(super) fn new(columns: Columns, cells: &Value, conditions: &Value) -> Self {
-        Self {
-            columns,
-            cells: cells.as_array().cloned().unwrap_or_default(),
-            conditions: conditions.clone(),
-            read_at: Instant::now(),
-        }
-    }
+    /// The memory of the page that `object` is part of, or the item's own once it is kept.
+    pub(super) memory: Option<Arc<Reservation>>,
 }
 
 /// An item whose links are yet to be looked up.
@@ -90,7 +75,7 @@ impl Item {
         let (group, kind) = (view.group(), view.kind());
         let head = Head::of(&object, subject_field(group, kind).is_some())
             .map_err(|_| ApiError::broken_reply("an object is malformed"))?;
-        if head.name.is_empty() || head.version.len() > LONGEST_VERSION {
+        if head.name.is_empty() || head.version.len() > MAX_VERSION_LENGTH {
             return Err(ApiError::broken_reply(
                 "an object has no usable name or version",
             ));
@@ -125,13 +110,31 @@ impl Item {
                 object,
                 row,
                 links: Links::default(),
+                memory: None,
             },
         })
     }
 
-    /// For keeping: lets go of the read buffer, of which the object is a small part.
-    pub(super) fn detach(&mut self) {
+    /// Prepares the item to be held for long. It lets go of the read buffer, of which the object
+    /// is a small part, and counts against `caller` for as long as anyone holds it.
+    pub(super) fn keep(&mut self, caller: &Caller) -> Result<(), ApiError> {
+        let cells = self.row.as_ref().map_or(0, |row| row.cells.len());
+        let bytes = self.object.len() + OBJECT_OVERHEAD + cells * 2 * size_of::<Value>();
+        self.memory = Some(Arc::new(memory::reserve(caller, bytes)?));
         self.object = Bytes::copy_from_slice(&self.object);
+        Ok(())
+    }
+
+    pub(super) fn is_managed(&self, kind: &str) -> bool {
+        Head::of(&self.object, false).is_ok_and(|head| head.is_managed(kind))
+    }
+
+    /// Whether this later state of a copy differs from `earlier` only in what controllers report.
+    /// That cannot be told for a kind without generations.
+    pub(super) fn only_reports_on(&self, earlier: &Self) -> bool {
+        let [now, then] = [self, earlier].map(|it| Head::of(&it.object, false).ok());
+        now.zip(then)
+            .is_some_and(|(now, then)| now.is_as_written(&then))
     }
 
     pub(super) fn name(&self) -> &str {
@@ -143,16 +146,6 @@ impl Item {
         let identity = xxh3_64_with_seed(self.uid.as_bytes(), xxh3_64(self.key.as_bytes()));
         xxh3_64_with_seed(self.version.as_bytes(), identity)
     }
-}
-
-/// The error gives the place only: serde would quote the value, which may be a Secret's.
-pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
-    serde_json::from_slice(bytes).map_err(|error| {
-        ApiError::broken_reply(format!(
-            "an object is malformed at column {}",
-            error.column()
-        ))
-    })
 }
 
 #[cfg(test)]

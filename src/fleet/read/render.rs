@@ -2,18 +2,19 @@
 
 use serde_json::Value;
 
-use super::item::Row;
-use super::page::FirstPages;
+use super::managed_fields;
+use super::raw_fields::{self, RawFields};
 use super::rename::Renamer;
-use super::sealed::{self, Sealed};
 use super::selection::Selection;
 use super::shown::{Form, Include, Shown};
-use super::table::Layout;
-use crate::api::{ApiError, media, object};
+use super::snapshot::FirstPages;
+use super::table::{Layout, Row};
+use crate::api::{ApiError, compute, media, object};
+use crate::fleet::copies::ObjectCopy;
 use crate::fleet::merge::{IDENTITY_FIELDS, STATUS_FIELDS, WEIGHED_FIELDS};
 use crate::fleet::references::{self, Path};
 use crate::fleet::view::Unheard;
-use crate::fleet::{ObjectCopy, View};
+use crate::fleet::view::View;
 
 /// What changes in a copy that is shown alone, beside its references.
 const RENAMED_FIELDS: [Path; 4] = [
@@ -70,7 +71,7 @@ impl Renderer {
         Ok(Rendered { json, version })
     }
 
-    /// Gives the object's version.
+    /// Adds the object to `out`, and gives its version.
     pub(super) fn render_into(
         &self,
         shown: &Shown,
@@ -80,7 +81,9 @@ impl Renderer {
         if let Some(version) = self.renamed(shown, out) {
             return Ok(version);
         }
-        let (mut object, rest, lead) = self.object(shown, unheard)?;
+        // Most of each copy is only scanned, which is many times quicker than parsing it.
+        let (mut object, rest, lead) =
+            compute::run(shown.size() / 8, || self.object(shown, unheard))?;
         let version = object::meta(&object, "resourceVersion")
             .unwrap_or_default()
             .to_owned();
@@ -111,7 +114,7 @@ impl Renderer {
         Ok(version)
     }
 
-    /// The quick way for a copy that is shown as `name@member`.
+    /// Renders a copy that is shown as `name@member` by editing its text, if it can.
     fn renamed(&self, shown: &Shown, out: &mut Vec<u8>) -> Option<String> {
         let (renamer, item) = (self.renamer.as_ref()?, shown.parts.first()?);
         let member = self.view.scope.member_name(item.member);
@@ -124,7 +127,7 @@ impl Renderer {
         &self,
         shown: &'a Shown,
         unheard: &Unheard,
-    ) -> Result<(Value, Sealed<'a>, usize), ApiError> {
+    ) -> Result<(Value, RawFields<'a>, usize), ApiError> {
         let (mut copies, mut home_rest) = (Vec::with_capacity(shown.parts.len()), None);
         for part in &shown.parts {
             let paths = match (shown.alone, copies.is_empty()) {
@@ -134,15 +137,16 @@ impl Renderer {
             };
             let (member, name) = (part.member, self.view.scope.member_name(part.member));
             let (object, rest) =
-                sealed::open(&part.object, paths).map_err(|it| it.on_member(name))?;
+                raw_fields::open(&part.object, paths).map_err(|it| it.on_member(name))?;
             copies.push(ObjectCopy { member, object });
             home_rest.get_or_insert(rest);
         }
-        let (links, rest) = (&shown.parts[0].links, home_rest.unwrap_or_default());
+        let (links, mut rest) = (&shown.parts[0].links, home_rest.unwrap_or_default());
         if shown.alone {
             let name = shown.key.rsplit('/').next().unwrap_or_default();
             return Ok((self.view.alone(copies.remove(0), links, name), rest, 0));
         }
+        managed_fields::disown_marks(&mut rest);
         let merged = self.view.merged(copies, links, unheard);
         let (object, lead) = merged.map(|it| (it.object, it.lead)).unwrap_or_default();
         Ok((object, rest, lead))
@@ -152,7 +156,9 @@ impl Renderer {
         let blank = Row::new(Default::default(), &Value::Null, &Value::Null);
         let row = shown.parts[lead].row.as_ref().unwrap_or(&blank);
         let members: Vec<usize> = shown.parts.iter().map(|part| part.member).collect();
-        let mut cells = self.layout.cells(&self.view, row, &object, &members);
+        let mut cells = self
+            .layout
+            .cells(&self.view, row, &object, &members, members[lead]);
         let rows = shown.parts.iter().filter_map(|part| part.row.as_ref());
         for other in rows.clone() {
             self.layout.fill_in(&mut cells, row, other);
@@ -167,18 +173,18 @@ impl Renderer {
 /// What rendering does with a fleet object, without the scope that names its members.
 #[cfg(feature = "benchmarks")]
 pub(crate) fn merge_deployments(copies: &[(&str, &[u8])]) -> Option<Vec<u8>> {
-    use crate::fleet::merge::{Awaited, Part, merge};
+    use crate::fleet::merge::{AwaitedCopies, Part, merge};
     let [home, other] =
         [&IDENTITY_FIELDS[..], &WEIGHED_FIELDS].map(|it| [it, &STATUS_FIELDS].concat());
     let (mut parts, mut home_rest, mut out) = (Vec::new(), None, Vec::new());
     for (member, json) in copies {
         let (object, rest) =
-            sealed::open(json, if parts.is_empty() { &home } else { &other }).ok()?;
+            raw_fields::open(json, if parts.is_empty() { &home } else { &other }).ok()?;
         parts.push(Part { member, object });
         home_rest.get_or_insert(rest);
     }
     home_rest?.join(
-        &merge("apps", "Deployment", parts, &Awaited::default())?.object,
+        &merge("apps", "Deployment", parts, AwaitedCopies::default())?.object,
         &mut out,
     );
     Some(out)

@@ -8,22 +8,25 @@ use std::sync::Arc;
 
 use http::Method;
 
-use super::cursor::Roster;
+use super::cursor::Membership;
 use super::item::Unlinked;
 use super::shown::{Form, Namer, Naming};
 use crate::api::selector::{FieldSelector, FieldTerm};
-use crate::api::{ApiError, Query, Request, Target, object};
+use crate::api::{ApiError, Cause, Query, Request, Target, media, object};
+use crate::fleet::copies::Copies;
 use crate::fleet::local::is_local;
 use crate::fleet::locate::{address, may_be_literal};
+use crate::fleet::merge;
 use crate::fleet::references::{is_selectable_reference, subject_field};
-use crate::fleet::{Copies, Scope, View, merge};
+use crate::fleet::scope::{OnMemberDown, Scope};
+use crate::fleet::view::View;
 
 pub(super) const NAME: &str = "metadata.name";
 
 pub(super) struct Selection {
     pub(super) view: View,
     pub(super) plan: Plan,
-    pub(super) roster: Roster,
+    pub(super) membership: Membership,
 }
 
 /// Two requests of one caller for one resource that have equal plans see the same.
@@ -64,8 +67,12 @@ impl Selection {
             }
             plan.add(term, addressed);
         }
-        let roster = Roster::of(scope.member_names());
-        Ok(Self { view, plan, roster })
+        let membership = Membership::of(scope.member_names());
+        Ok(Self {
+            view,
+            plan,
+            membership,
+        })
     }
 
     pub(super) fn scope(&self) -> &Scope {
@@ -133,6 +140,24 @@ impl Plan {
             }
         }
     }
+}
+
+/// What a read does about a member that is down. Tables are for people, who do read Warnings.
+pub(super) fn mode_for(scope: &Scope, request: &Request) -> OnMemberDown {
+    match request.accept().view {
+        media::View::Table => OnMemberDown::Partial,
+        media::View::Object | media::View::Metadata => scope.policy.on_member_down,
+    }
+}
+
+/// The API server's 422 for list options that cannot go together.
+pub(super) fn invalid_options(field: &str, problem: &str) -> ApiError {
+    let cause = Cause {
+        reason: "FieldValueForbidden".to_owned(),
+        message: format!("Forbidden: {problem}"),
+        field: field.to_owned(),
+    };
+    ApiError::invalid("meta.k8s.io", "ListOptions", "", &[cause])
 }
 
 /// The name and member that a term's value stands for, if it is addressed to one.
@@ -203,4 +228,18 @@ fn resources_of_kind(scope: &Scope, kind: &str, namespace: Option<&str>) -> Vec<
         }
     }
     targets
+}
+
+// TRANSITION: becomes the field `Scope::versions`.
+impl View {
+    pub(super) fn shown_versions(&self) -> &crate::fleet::version::ShownVersions {
+        use std::collections::HashMap;
+        type All = HashMap<Vec<String>, &'static crate::fleet::version::ShownVersions>;
+        static ALL: std::sync::LazyLock<parking_lot::Mutex<All>> =
+            std::sync::LazyLock::new(Default::default);
+        let names = self.scope.member_names().map(str::to_owned).collect();
+        ALL.lock()
+            .entry(names)
+            .or_insert_with(|| Box::leak(Box::default()))
+    }
 }

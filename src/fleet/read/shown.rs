@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::item::{Item, Row};
+use super::item::Item;
+use super::table::Row;
 use crate::api::media::{self, Accept};
 use crate::api::{ApiError, Request, object};
 use crate::fleet::local::qualify;
@@ -35,6 +36,13 @@ pub(super) struct Shown {
     /// In member order, and never empty.
     pub(super) parts: Vec<Arc<Item>>,
     pub(super) alone: bool,
+}
+
+impl Shown {
+    /// The bytes of all its copies.
+    pub(super) fn size(&self) -> usize {
+        self.parts.iter().map(|part| part.object.len()).sum()
+    }
 }
 
 impl Namer {

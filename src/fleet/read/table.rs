@@ -1,22 +1,41 @@
 //! One set of columns for members whose releases print different ones, plus `CLUSTERS`.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::item::Row;
 use crate::api::object;
-use crate::fleet::View;
 use crate::fleet::local::qualify;
 use crate::fleet::references::subject_field;
+use crate::fleet::view::View;
 
 const UNKNOWN: &str = "<unknown>";
 
 /// A member's `columnDefinitions`.
 pub(super) type Columns = Arc<[Value]>;
 
-/// `None` where a Table has none, as in every event of a watch but the first.
+/// A copy's line in its member's Table.
+#[derive(Debug)]
+pub(super) struct Row {
+    pub(super) columns: Columns,
+    pub(super) cells: Vec<Value>,
+    pub(super) conditions: Value,
+    pub(super) read_at: Instant,
+}
+
+impl Row {
+    pub(super) fn new(columns: Columns, cells: &Value, conditions: &Value) -> Self {
+        Self {
+            columns,
+            cells: cells.as_array().cloned().unwrap_or_default(),
+            conditions: conditions.clone(),
+            read_at: Instant::now(),
+        }
+    }
+}
+
+/// The columns of a Table, or `None` if it has none, as in every event of a watch but the first.
 pub(super) fn columns_of(definitions: &Value) -> Option<Columns> {
     let columns = definitions.as_array().filter(|list| !list.is_empty())?;
     Some(columns.as_slice().into())
@@ -48,13 +67,15 @@ impl Layout {
         self.0.iter().cloned().chain([clusters]).collect()
     }
 
-    /// The cells of `row` in this layout, naming things as the `shown` object does.
+    /// The cells of `row`, which is the member `lead`'s, in this layout,
+    /// naming things as the `shown` object does.
     pub(super) fn cells(
         &self,
         view: &View,
         row: &Row,
         shown: &Value,
         members: &[usize],
+        lead: usize,
     ) -> Vec<Value> {
         let names: Vec<&str> = members
             .iter()
@@ -62,7 +83,8 @@ impl Layout {
             .collect();
         let mut cells = self.rearrange(row);
         for (column, cell) in self.0.iter().zip(&mut cells) {
-            if let Some(renamed) = renamed(view, column, cell, shown, names[0]) {
+            if let Some(renamed) = renamed(view, column, cell, shown, view.scope.member_name(lead))
+            {
                 *cell = renamed.into();
             }
         }
@@ -99,7 +121,8 @@ impl Layout {
         }
     }
 
-    /// A watch holds a row for as long as that copy does not change, and its age would stand still.
+    /// Takes the age from the freshest row. A watch holds a row for as long as that copy does not
+    /// change, so its age would stand still.
     pub(super) fn refresh_age(&self, cells: &mut [Value], from: &Row, freshest: &Row) {
         if freshest.read_at.duration_since(from.read_at) > Duration::from_secs(1)
             && let Some(age) =

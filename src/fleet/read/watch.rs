@@ -10,33 +10,28 @@ mod feed;
 mod follow;
 mod history;
 mod hub;
-mod ledger;
+mod lines;
 mod pending;
+mod resume;
+mod sequence;
 mod sharing;
+mod store;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
 
-use super::cursor::{Cursor, Given};
-use super::list::invalid_options;
-use super::mode_for;
-use super::selection::Selection;
+use super::cursor::Given;
+use super::selection::{Selection, invalid_options, mode_for};
 use super::shown::Naming;
 use crate::api::{ApiError, Body, Request, Response, ResponseExt, media, response};
-use crate::fleet::{OnMemberDown, Scope};
+use crate::fleet::scope::{OnMemberDown, Scope};
 use feed::{Feed, Opening};
+use sharing::Origin;
 
 #[derive(Default)]
 pub(super) struct Watches(sharing::Hubs);
-
-/// Where a watch begins.
-enum Origin {
-    /// At the members' latest state, as a list with this policy would read it.
-    Now(OnMemberDown),
-    Cursor(Cursor),
-}
 
 impl Watches {
     pub(super) async fn open(
@@ -44,13 +39,13 @@ impl Watches {
         scope: &Arc<Scope>,
         request: &Request,
     ) -> Result<Response, ApiError> {
-        let selection = Selection::new(scope, request).await?;
-        let opened = self.feed(selection, request).await;
+        let selection = Arc::new(Selection::new(scope, request).await?);
+        let opened = self.feed(&selection, request).await;
         let (body, warnings) = match opened {
             Ok((feed, warnings)) => (feed.into_body(), warnings),
             // An API server says this inside the stream, and some clients look for it only there.
             Err(error) if error.code() == StatusCode::GONE => {
-                (Body::from(encode::error(&error)), Vec::new())
+                (Body::from(lines::error(&error)), Vec::new())
             }
             Err(error) => return Err(error),
         };
@@ -61,20 +56,49 @@ impl Watches {
 
     async fn feed(
         &self,
-        selection: Selection,
+        selection: &Arc<Selection>,
         request: &Request,
     ) -> Result<(Feed, Vec<String>), ApiError> {
-        let (origin, opening) = beginning(&selection, request)?;
         let lifetime = match request.query.number("timeoutSeconds")? {
             Some(seconds @ 1..) => seconds.unsigned_abs().min(86_400),
             // The API server's own range, which spreads the clients' reconnections.
             _ => fastrand::u64(1800..3600),
         };
         let bookmarks = request.query.flag("allowWatchBookmarks");
-        let seated = self.0.seat(selection, &origin).await?;
-        let warnings = seated.warnings.clone();
-        let feed = Feed::new(seated, opening, bookmarks, Duration::from_secs(lifetime))?;
-        Ok((feed, warnings))
+        let start = async |origin: Origin, opening: Opening| {
+            let mut joined = self.0.subscribe(selection, &origin).await?;
+            let warnings = std::mem::take(&mut joined.warnings);
+            let feed = Feed::new(joined, opening, bookmarks, Duration::from_secs(lifetime))?;
+            Ok::<_, ApiError>((feed, warnings))
+        };
+        let (origin, opening) = beginning(selection, request)?;
+        let Opening::ChangeSince(version) = opening else {
+            return start(origin, opening).await;
+        };
+        // One object can be taken to its present state even if its history is not known.
+        let target = &request.target;
+        let is_one_object = selection.plan.naming != Naming::Listed
+            && (target.namespace.is_some() || !selection.scope().resource(target)?.namespaced);
+        let cursors = self.0.resume_points(selection).cursors(selection, version);
+        let fallback = match is_one_object {
+            true => start(origin, opening).await,
+            false => Err(ApiError::expired(format!(
+                "too old resource version: {version} is of an object that this replica has not shown lately"
+            ))),
+        };
+        let is_expired = |error: &ApiError| error.code() == StatusCode::GONE;
+        if fallback
+            .as_ref()
+            .map_or_else(is_expired, |(feed, _)| !feed.is_current())
+        {
+            for cursor in cursors {
+                match start(Origin::Cursor(cursor), Opening::Nothing).await {
+                    Err(error) if is_expired(&error) => {}
+                    resumed => return resumed,
+                }
+            }
+        }
+        fallback
     }
 }
 
@@ -88,32 +112,30 @@ fn beginning(selection: &Selection, request: &Request) -> Result<(Origin, Openin
     match (initial_events, query.get("resourceVersionMatch")) {
         (None, None) | (Some(_), Some("NotOlderThan")) => {}
         (None, Some(_)) => {
-            return refuse("it is forbidden for a watch unless sendInitialEvents is provided");
+            return refuse(
+                "resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided",
+            );
         }
-        (Some(_), _) => return refuse("sendInitialEvents requires setting it to NotOlderThan"),
+        (Some(_), _) => {
+            return refuse(
+                "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan",
+            );
+        }
     }
     let now = Origin::Now(mode_for(selection.scope(), request));
     // An informer takes whatever it is not sent again for deleted.
     let again = Origin::Now(OnMemberDown::Fail);
-    let target = &request.target;
-    let one_object = selection.plan.naming != Naming::Listed
-        && (target.namespace.is_some() || !selection.scope().resource(target)?.namespaced);
     Ok(
         match (
             initial_events,
-            selection.roster.parse(query.get("resourceVersion"))?,
+            selection.membership.parse(query.get("resourceVersion"))?,
         ) {
             (Some(true), Given::Any) => (now, Opening::StateAndMark),
             (Some(true), _) => (again, Opening::StateAndMark),
             (Some(false), Given::Any) => (now, Opening::Nothing),
             (None, Given::Any) => (now, Opening::State),
             (_, Given::Cursor(cursor)) => (Origin::Cursor(cursor), Opening::Nothing),
-            (_, Given::Object(version)) if one_object => (again, Opening::ChangeSince(version)),
-            (_, Given::Object(version)) => {
-                return Err(ApiError::expired(format!(
-                    "too old resource version: {version} is an object's, and a fleet can be watched only from a list's or a bookmark's"
-                )));
-            }
+            (_, Given::Object(version)) => (again, Opening::ChangeSince(version)),
             (_, Given::Foreign) => {
                 return Err(ApiError::expired(
                     "too old resource version: it was not issued for this fleet's present members",

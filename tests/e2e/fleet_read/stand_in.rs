@@ -27,7 +27,11 @@ pub(super) enum Answer {
     Endless(String, String),
     /// Made from the path and query.
     Computed(Arc<dyn Fn(&str) -> String + Send + Sync>),
+    /// Made likewise, with a status code.
+    Scripted(Arc<Script>),
 }
+
+type Script = dyn Fn(&str) -> (u16, String) + Send + Sync;
 
 pub(super) struct StandIn {
     access: Access,
@@ -126,6 +130,12 @@ async fn respond(
     match answer.filter(|(prefix, _)| path.starts_with(prefix)) {
         Some((_, Answer::Whole(text))) => return Ok(reply(stream::iter([chunk(text)]))),
         Some((_, Answer::Computed(make))) => return Ok(reply(stream::iter([chunk(make(&path))]))),
+        Some((_, Answer::Scripted(make))) => {
+            let (code, text) = make(&path);
+            let mut response = reply(stream::iter([chunk(text)]));
+            *response.status_mut() = code.try_into().unwrap();
+            return Ok(response);
+        }
         Some((_, Answer::Endless(start, again))) => {
             return Ok(reply(
                 stream::iter([start])

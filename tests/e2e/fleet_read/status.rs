@@ -56,7 +56,7 @@ fn status_is_the_least_ready_copys_in_the_homes_generations() {
         (
             status(1, 1, "True"),
             status(3, 2, "False"),
-            status(0, 2, "False"),
+            status(1, 2, "False"),
         ),
         (
             status(1, 1, "True"),
@@ -66,7 +66,7 @@ fn status_is_the_least_ready_copys_in_the_homes_generations() {
         (
             status(1, 0, "False"),
             status(3, 3, "True"),
-            status(0, 0, "False"),
+            status(1, 0, "False"),
         ),
         (
             status(1, 1, "True"),

@@ -104,6 +104,7 @@ fn initial_events_end_with_one_bookmark_after_every_member() {
 fn a_watch_of_one_name_resumes_exactly_on_old_members_too() {
     let real = members([V1_17, V1_21]);
     let pair = Pair::reached(real, real.map(Member::admin), &[]);
+    let replica = Pair::proxy(real.map(Member::admin), &[]);
     let by_name =
         |query: &str| pair.path(&format!("configmaps?fieldSelector=metadata.name=x&{query}"));
     let watch_from = |version: &str| {
@@ -121,12 +122,15 @@ fn a_watch_of_one_name_resumes_exactly_on_old_members_too() {
     assert_eq!(change(&mut watch), "MODIFIED x=2 on old,new");
     assert_eq!(change(&mut watch), "MODIFIED x=3 on old,new");
 
-    // An object's version says nothing of the members' histories, so it serves one name only.
+    // To a replica that has not shown it, an object's version serves one name only.
+    let other = replica.fleet();
+    let watch_from =
+        |version: &str| other.watch(&by_name(&format!("watch=1&resourceVersion={version}")));
     let (stale, current) = (
         &list["items"][0],
         pair.fleet.get(&pair.path("configmaps/x")).ok(),
     );
-    assert_expires(pair.watch_from(&pair.fleet, &version(&current)));
+    assert_expires(pair.watch_from(&other, &version(&current)));
     assert_eq!(
         change(&mut watch_from(&version(stale))),
         "MODIFIED x=3 on old,new"
@@ -136,7 +140,9 @@ fn a_watch_of_one_name_resumes_exactly_on_old_members_too() {
     assert_eq!(change(&mut up_to_date), "MODIFIED x=1 on new");
     pair.unset(&pair.new, "x");
     assert_eq!(change(&mut up_to_date), "DELETED x=1 on new");
-    assert_expires(watch_from(&version(&current)));
+    let mut resumed = watch_from(&version(&current));
+    assert_eq!(change(&mut resumed), "MODIFIED x=1 on new");
+    assert_expires(watch_from(&version(stale)));
 }
 
 #[test]
@@ -215,7 +221,8 @@ fn watches_of_one_query_share_one_upstream_watch() {
             (round, pair.watch_from(&pair.fleet, &cursor))
         }));
     }
-    assert_eq!(upstream(), 1);
+    // A watch that joins opens one of its own for a moment, to prove its right.
+    eventually_eq(upstream, 1);
     pair.set(&pair.old, "a", "4");
     for (round, watch) in &mut watches {
         for value in *round + 1..=4 {

@@ -4,13 +4,13 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::api::object;
-use crate::api::skim::{Skim, Skimmed, Unusual};
+use crate::api::skim::{Skim, Skimmed};
 use crate::fleet::marks;
 use crate::fleet::owners::Reference;
+use crate::fleet::read::raw_fields::decode;
 
 #[derive(Debug, Default)]
 pub(super) struct Head<'a> {
@@ -21,17 +21,9 @@ pub(super) struct Head<'a> {
     pub(super) owners: Vec<Reference>,
     /// What an event is about.
     pub(super) subject: Option<Reference>,
+    generation: &'a [u8],
     labels: &'a [u8],
     annotations: &'a [u8],
-}
-
-/// The proxy's own key among the labels, or among the annotations.
-#[derive(Default, Deserialize)]
-struct Marks {
-    #[serde(rename = "kubemeld.io/managed")]
-    managed: Option<String>,
-    #[serde(rename = "kubemeld.io/mark")]
-    mark: Option<String>,
 }
 
 impl<'a> Head<'a> {
@@ -43,7 +35,7 @@ impl<'a> Head<'a> {
                 b"metadata" if is_event => head.read_metadata(&mut text)?,
                 b"metadata" => return head.read_metadata(&mut text).map(|()| head),
                 b"involvedObject" | b"regarding" if is_event => {
-                    head.subject = parse(text.value()?).ok();
+                    head.subject = decode(text.value()?).ok();
                 }
                 _ => drop(text.value()?),
             }
@@ -59,17 +51,25 @@ impl<'a> Head<'a> {
                 b"namespace" => self.namespace = text.string()?,
                 b"uid" => self.uid = text.string()?,
                 b"resourceVersion" => self.version = text.string()?,
+                b"generation" => self.generation = text.value()?,
                 b"labels" => self.labels = text.value()?,
                 b"annotations" => self.annotations = text.value()?,
-                b"ownerReferences" => self.owners = parse(text.value()?).unwrap_or_default(),
+                b"ownerReferences" => self.owners = decode(text.value()?).unwrap_or_default(),
                 _ => drop(text.value()?),
             }
         }
         Ok(())
     }
 
+    /// Whether no write to the spec, labels or annotations lies between two states of a copy.
+    pub(super) fn is_as_written(&self, other: &Head<'_>) -> bool {
+        !self.generation.is_empty()
+            && (self.generation, self.labels, self.annotations)
+                == (other.generation, other.labels, other.annotations)
+    }
+
     pub(super) fn is_managed(&self, kind: &str) -> bool {
-        let Some(label) = parse::<Marks>(self.labels).unwrap_or_default().managed else {
+        let Some(label) = entry(self.labels, marks::MANAGED) else {
             return false;
         };
         let owners = self.owners.iter();
@@ -81,15 +81,21 @@ impl<'a> Head<'a> {
             "labels": {marks::MANAGED: label},
             "ownerReferences": owners,
         }});
-        if let Some(mark) = parse::<Marks>(self.annotations).unwrap_or_default().mark {
+        if let Some(mark) = entry(self.annotations, marks::MARK) {
             object::set_annotation(&mut outline, marks::MARK, mark);
         }
         marks::is_managed(&outline, kind)
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Skimmed<T> {
-    serde_json::from_slice(json).map_err(|_| Unusual)
+/// The value of one key in the text of a map of strings.
+fn entry<'a>(map: &'a [u8], wanted: &str) -> Option<Cow<'a, str>> {
+    let mut text = Skim::new(map);
+    text.expect("{").ok()?;
+    while *text.any_key().ok()?? != *wanted.as_bytes() {
+        text.value().ok()?;
+    }
+    text.string().ok()
 }
 
 #[cfg(test)]

@@ -10,7 +10,6 @@ mod tests;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::api::ApiError;
 use crate::fleet::read::item::Item;
 use crate::fleet::read::shown::{Namer, Shown};
 
@@ -20,9 +19,21 @@ use crate::fleet::read::shown::{Namer, Shown};
 pub(super) struct Place {
     /// The last key that was sent.
     pub(super) after: String,
-    /// For each member, its token for the page to read; `None` for its first.
-    pub(super) pages: Vec<Option<String>>,
+    /// For each member, the page to read.
+    pub(super) pages: Vec<PageStart>,
 }
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct PageStart {
+    /// The member's token for the page; `None` for its first.
+    pub(super) token: Option<String>,
+    /// The greatest key of the pages before it.
+    pub(super) floor: String,
+}
+
+/// A page holds a key that belongs before an earlier page's.
+#[derive(Debug)]
+pub(super) struct OutOfOrder;
 
 pub(super) enum Step {
     Object(Shown),
@@ -41,18 +52,18 @@ pub(super) struct Interleave {
 #[derive(Default)]
 struct Source {
     items: VecDeque<Item>,
-    /// The token of the page to feed next; after the last page, of that page.
-    token: Option<String>,
+    /// The page to feed next, or the last page once that was fed.
+    start: PageStart,
     has_more: bool,
-    /// The token and last key of each page that was fed and had items.
-    fed: Vec<(Option<String>, String)>,
+    /// The start and last key of each page that was fed and had items.
+    fed: Vec<(PageStart, String)>,
 }
 
 impl Interleave {
     /// The page at `place` of every member that takes part must be fed before the first step.
     pub(super) fn new(namer: Namer, place: Place) -> Self {
-        let source = |token| Source {
-            token,
+        let source = |start| Source {
+            start,
             ..Source::default()
         };
         Self {
@@ -69,19 +80,20 @@ impl Interleave {
         member: usize,
         items: Vec<Item>,
         next: Option<String>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), OutOfOrder> {
         let source = &mut self.sources[member];
-        if let (Some((_, last)), Some(first)) = (source.fed.last(), items.first())
-            && first.key <= *last
-        {
-            return Err(ApiError::broken_reply("its pages are not in key order"));
+        if items.first().is_some_and(|it| it.key <= source.start.floor) {
+            return Err(OutOfOrder);
         }
-        if let Some(last) = items.last() {
-            source.fed.push((source.token.clone(), last.key.clone()));
-        }
+        let last = items.last().map(|last| last.key.clone());
+        let fed = last.clone().map(|last| (source.start.clone(), last));
+        source.fed.extend(fed);
         source.items = items.into();
         source.has_more = next.is_some();
-        source.token = next.or(source.token.take());
+        if source.has_more {
+            let floor = last.unwrap_or_else(|| source.start.floor.clone());
+            source.start = PageStart { token: next, floor };
+        }
         Ok(())
     }
 
@@ -89,7 +101,7 @@ impl Interleave {
         loop {
             for (member, source) in self.sources.iter().enumerate() {
                 if source.items.is_empty() && source.has_more {
-                    return Step::Needs(member, source.token.clone().unwrap_or_default());
+                    return Step::Needs(member, source.start.token.clone().unwrap_or_default());
                 }
             }
             let next = self.next_key().map(str::to_owned);
@@ -130,7 +142,7 @@ impl Interleave {
         }
     }
 
-    /// `None` if nothing is left.
+    /// Where the next page of the list begins, or `None` if nothing is left.
     pub(super) fn place(&self) -> Option<Place> {
         let waiting = self
             .waiting
@@ -143,7 +155,7 @@ impl Interleave {
         let page = |source: &Source| {
             let mut fed = source.fed.iter();
             let needed = fed.find(|(_, last)| unsent.is_some_and(|unsent| last.as_str() >= unsent));
-            needed.map_or(&source.token, |(token, _)| token).clone()
+            needed.map_or(&source.start, |(start, _)| start).clone()
         };
         Some(Place {
             after: self.after.clone(),

@@ -8,10 +8,10 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::interleave::Place;
+use super::interleave::{PageStart, Place};
 use crate::api::ApiError;
-use crate::fleet::read::cursor::{Cursor, Given, Roster};
-use crate::fleet::read::page::Start;
+use crate::fleet::read::cursor::{Cursor, Given, Membership};
+use crate::fleet::read::snapshot::Start;
 
 const FORMAT: &str = "kubemeld.io/v1";
 
@@ -27,6 +27,8 @@ struct Wire {
     cursor: String,
     after: String,
     pages: Vec<Option<String>>,
+    #[serde(default)]
+    floors: Vec<String>,
 }
 
 impl Token {
@@ -34,30 +36,36 @@ impl Token {
     pub(super) fn start(cursor: Cursor) -> Self {
         let place = Place {
             after: String::new(),
-            pages: vec![None; cursor.0.len()],
+            pages: vec![PageStart::default(); cursor.0.len()],
         };
         Self { cursor, place }
     }
 
     pub(super) fn start_of(&self, member: usize) -> Start {
-        match (&self.place.pages[member], self.cursor.0[member].version()) {
+        match (
+            &self.place.pages[member].token,
+            self.cursor.0[member].version(),
+        ) {
             (Some(token), _) => Start::Continue(token.clone()),
             (None, Some(version)) => Start::Exactly(version.clone()),
             (None, None) => Start::Latest,
         }
     }
 
-    pub(super) fn encode(self, roster: Roster) -> String {
+    pub(super) fn encode(self, membership: Membership) -> String {
+        let starts = self.place.pages.into_iter();
+        let (pages, floors) = starts.map(|it| (it.token, it.floor)).unzip();
         let wire = Wire {
             v: FORMAT.to_owned(),
-            cursor: roster.encode(&self.cursor),
+            cursor: membership.encode(&self.cursor),
             after: self.place.after,
-            pages: self.place.pages,
+            pages,
+            floors,
         };
         URL_SAFE_NO_PAD.encode(serde_json::to_vec(&wire).unwrap_or_default())
     }
 
-    pub(super) fn decode(roster: Roster, text: &str) -> Result<Self, ApiError> {
+    pub(super) fn decode(membership: Membership, text: &str) -> Result<Self, ApiError> {
         let invalid =
             || ApiError::bad_request("continue key is not valid: it is not one of this fleet's");
         let bytes = URL_SAFE_NO_PAD.decode(text).map_err(|_| invalid())?;
@@ -66,9 +74,14 @@ impl Token {
             cursor,
             after,
             pages,
+            floors,
         } = serde_json::from_slice(&bytes).map_err(|_| invalid())?;
-        match roster.parse(Some(&cursor)).map_err(|_| invalid())? {
+        match membership.parse(Some(&cursor)).map_err(|_| invalid())? {
             Given::Cursor(cursor) if v == FORMAT && pages.len() == cursor.0.len() => {
+                let floors = floors.into_iter().chain(std::iter::repeat(String::new()));
+                let starts = pages.into_iter().zip(floors);
+                let pages = starts.map(|(token, floor)| PageStart { token, floor });
+                let pages = pages.collect();
                 let place = Place { after, pages };
                 Ok(Self { cursor, place })
             }
@@ -84,15 +97,18 @@ impl Token {
 /// again. `@` stands for the start of a cursor, which no fuzzer would guess.
 #[cfg(any(fuzzing, test))]
 pub(crate) fn check_cursor(text: &str) {
-    let roster = Roster::of(["east", "west"]);
-    let text = text.replacen('@', &roster.encode(&Cursor(Vec::new())), 1);
-    if let Ok(Given::Cursor(cursor)) = roster.parse(Some(&text)) {
-        let again = roster.parse(Some(&roster.encode(&cursor)));
+    let membership = Membership::of(["east", "west"]);
+    let text = text.replacen('@', &membership.encode(&Cursor(Vec::new())), 1);
+    if let Ok(Given::Cursor(cursor)) = membership.parse(Some(&text)) {
+        let again = membership.parse(Some(&membership.encode(&cursor)));
         assert_eq!(again.ok(), Some(Given::Cursor(cursor)));
     }
-    let read = || Token::decode(roster, &URL_SAFE_NO_PAD.encode(&text)).ok();
+    let read = || Token::decode(membership, &URL_SAFE_NO_PAD.encode(&text)).ok();
     if let Some(token) = read() {
-        assert_eq!(Token::decode(roster, &token.encode(roster)).ok(), read());
+        assert_eq!(
+            Token::decode(membership, &token.encode(membership)).ok(),
+            read()
+        );
     }
 }
 
@@ -106,27 +122,33 @@ mod tests {
             cursor: Cursor(vec![Position::At("7".into()), Position::Down]),
             place: Place {
                 after: "shop/web@a".to_owned(),
-                pages: vec![Some("theirs".to_owned()); pages],
+                pages: vec![
+                    PageStart {
+                        token: Some("theirs".to_owned()),
+                        floor: "shop/a".to_owned()
+                    };
+                    pages
+                ],
             },
         }
     }
 
     #[test]
     fn a_token_reads_back_only_in_the_same_fleet() {
-        let roster = Roster::of(["a", "b"]);
-        let text = token(2).encode(roster);
-        assert_eq!(Token::decode(roster, &text).unwrap(), token(2));
-        let changed = Token::decode(Roster::of(["a", "c"]), &text);
+        let membership = Membership::of(["a", "b"]);
+        let text = token(2).encode(membership);
+        assert_eq!(Token::decode(membership, &text).unwrap(), token(2));
+        let changed = Token::decode(Membership::of(["a", "c"]), &text);
         assert_eq!(changed.unwrap_err().code(), 410);
     }
 
     #[test]
     fn anything_else_is_a_bad_request() {
-        let roster = Roster::of(["a", "b"]);
+        let membership = Membership::of(["a", "b"]);
         let of_a_member = URL_SAFE_NO_PAD.encode(r#"{"v":"meta.k8s.io/v1","rv":7,"start":"x"}"#);
-        for text in ["!", "AAAA", &of_a_member, &token(3).encode(roster)] {
+        for text in ["!", "AAAA", &of_a_member, &token(3).encode(membership)] {
             assert_eq!(
-                Token::decode(roster, text).unwrap_err().code(),
+                Token::decode(membership, text).unwrap_err().code(),
                 400,
                 "{text}"
             );

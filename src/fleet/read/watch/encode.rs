@@ -3,10 +3,11 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::ledger::{Change, Effect, Entry};
+use super::lines::{Lines, line};
+use super::store::{Change, Effect, Entry};
 use crate::api::media::View;
-use crate::api::{ApiError, object};
-use crate::fleet::read::cursor::{Cursor, Roster};
+use crate::api::{ApiError, memory, object};
+use crate::fleet::read::cursor::{Cursor, Membership};
 use crate::fleet::read::render::{Rendered, Renderer};
 use crate::fleet::read::shown::Namer;
 
@@ -18,12 +19,12 @@ const NO_COLUMNS: &[u8] = br#""columnDefinitions":null"#;
 pub(super) struct Encoder {
     pub(super) renderer: Renderer,
     pub(super) namer: Namer,
-    pub(super) roster: Roster,
+    pub(super) membership: Membership,
 }
 
 impl Encoder {
-    pub(super) fn changes(&self, changes: &[Change]) -> Result<Bytes, ApiError> {
-        let mut out = Vec::new();
+    pub(super) fn changes(&self, changes: &[Change]) -> Result<Lines, ApiError> {
+        let mut out = Buffer::default();
         for change in changes {
             let render = |shown| self.renderer.render(&shown, &change.after.unheard);
             for effect in change.effects(&self.namer) {
@@ -41,15 +42,15 @@ impl Encoder {
                 }
             }
         }
-        Ok(out.into())
+        Ok(out.finish())
     }
 
-    /// The `ADDED` events of an entry.
-    pub(super) fn state(&self, entry: &Entry) -> Result<Bytes, ApiError> {
-        if let Some(lines) = entry.added.get() {
+    /// The `ADDED` events of an entry. In a hub that `is_shared` they are kept if there is room.
+    pub(super) fn state(&self, entry: &Entry, is_shared: bool) -> Result<Lines, ApiError> {
+        if let Some((lines, _)) = entry.added.get() {
             return Ok(lines.clone());
         }
-        let mut out = Vec::new();
+        let mut out = Buffer::default();
         for shown in entry.shown(&self.namer) {
             self.event(
                 &mut out,
@@ -57,8 +58,11 @@ impl Encoder {
                 self.renderer.render(&shown, &entry.unheard)?,
             );
         }
-        out.shrink_to_fit();
-        Ok(entry.added.get_or_init(|| out.into()).clone())
+        let (lines, caller) = (out.finish(), &self.renderer.view.origin.caller);
+        if is_shared && let Ok(memory) = memory::reserve(caller, lines.bytes.len()) {
+            entry.added.get_or_init(|| (lines.clone(), memory));
+        }
+        Ok(lines)
     }
 
     /// What a client that has seen one object at `version` needs: nothing, or its present state.
@@ -66,7 +70,7 @@ impl Encoder {
         &self,
         entry: Option<&Entry>,
         version: u64,
-    ) -> Result<Bytes, ApiError> {
+    ) -> Result<Lines, ApiError> {
         let shown = entry.map(|entry| (entry.shown(&self.namer), entry));
         let Some(([shown], entry)) = shown.as_ref().map(|(all, entry)| (all.as_slice(), entry))
         else {
@@ -74,16 +78,19 @@ impl Encoder {
                 format!("too old resource version: {version} is of an object that is gone");
             return Err(ApiError::expired(message));
         };
-        let (mut out, now) = (Vec::new(), self.renderer.render(shown, &entry.unheard)?);
+        let (mut out, now) = (
+            Buffer::default(),
+            self.renderer.render(shown, &entry.unheard)?,
+        );
         if now.version != version.to_string() {
             self.event(&mut out, "MODIFIED", now);
         }
-        Ok(out.into())
+        Ok(out.finish())
     }
 
     pub(super) fn bookmark(&self, cursor: &Cursor, ends_initial_events: bool) -> Bytes {
         let Renderer { view, form, .. } = &self.renderer;
-        let version = self.roster.encode(cursor);
+        let version = self.membership.encode(cursor);
         let mut mark = json!({
             "kind": view.kind(),
             "apiVersion": view.origin.target.api_version(),
@@ -119,9 +126,10 @@ impl Encoder {
         Some([before, columns.as_bytes(), after].concat().into())
     }
 
-    fn event(&self, out: &mut Vec<u8>, kind: &str, Rendered { json, version }: Rendered) {
+    fn event(&self, out: &mut Buffer, kind: &str, Rendered { json, version }: Rendered) {
         tracing::debug!("a {kind} event was encoded");
-        let form = self.renderer.form;
+        out.version = version.parse().ok();
+        let (form, out) = (self.renderer.form, &mut out.bytes);
         if !form.is_table() {
             return line(out, kind, &[&json]);
         }
@@ -132,21 +140,18 @@ impl Encoder {
     }
 }
 
-pub(super) fn error(error: &ApiError) -> Bytes {
-    let mut out = Vec::new();
-    line(&mut out, "ERROR", &[&object::to_bytes(&error.to_status())]);
-    out.into()
+#[derive(Default)]
+struct Buffer {
+    bytes: Vec<u8>,
+    version: Option<u64>,
 }
 
-/// Clients split a watch at line ends. In JSON those can only be white space, so any that a member
-/// sent are dropped.
-fn line(out: &mut Vec<u8>, kind: &str, object: &[&[u8]]) {
-    out.extend(format!(r#"{{"type":"{kind}","object":"#).bytes());
-    for piece in object {
-        match memchr::memchr2(b'\n', b'\r', piece) {
-            None => out.extend_from_slice(piece),
-            Some(_) => out.extend(piece.iter().filter(|byte| !b"\r\n".contains(byte))),
+impl Buffer {
+    fn finish(mut self) -> Lines {
+        self.bytes.shrink_to_fit();
+        Lines {
+            bytes: self.bytes.into(),
+            version: self.version,
         }
     }
-    out.extend(b"}\n");
 }

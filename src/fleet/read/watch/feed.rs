@@ -1,6 +1,6 @@
 //! One client's stream of a hub's events.
 //!
-//! An informer resumes from the last version that it saw, and only a cursor can be resumed from.
+//! An informer resumes from the last version that it saw, and only a cursor works on every replica.
 //! So the events of each change are sent in one piece with their bookmark, and wherever the stream
 //! is ended, the client holds the cursor of what it has seen.
 
@@ -14,12 +14,12 @@ use futures::stream;
 use tokio::sync::watch;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::encode;
 use super::history::Frame;
 use super::hub::Reading;
-use super::ledger::Entry;
-use super::sharing::{Seat, Seated};
-use crate::api::{ApiError, Body};
+use super::lines::{self, Lines};
+use super::sharing::{Joined, Subscription};
+use super::store::Entry;
+use crate::api::{ApiError, Body, compute};
 
 /// As often as an API server sends a bookmark.
 const HEARTBEAT: Duration = Duration::from_secs(60);
@@ -37,7 +37,7 @@ pub(super) enum Opening {
 }
 
 pub(super) struct Feed {
-    seat: Seat,
+    subscription: Subscription,
     changed: watch::Receiver<()>,
     /// The objects still to be sent as `ADDED`; they come before `ready`.
     initial: std::vec::IntoIter<Arc<Entry>>,
@@ -45,6 +45,9 @@ pub(super) struct Feed {
     /// The frame that the client will have seen once `ready` is sent, and the number after it.
     last: Arc<Frame>,
     next: u64,
+    /// The version of the last object that was sent, and the frame whose cursor is on record for it.
+    resume_point: Option<(u64, Arc<Frame>)>,
+    is_shared: bool,
     bookmarks: bool,
     owes_columns: bool,
     deadline: Instant,
@@ -55,35 +58,47 @@ pub(super) struct Feed {
 
 impl Feed {
     pub(super) fn new(
-        seated: Seated,
+        joined: Joined,
         opening: Opening,
         bookmarks: bool,
         lifetime: Duration,
     ) -> Result<Self, ApiError> {
-        let Seated { seat, stand, .. } = seated;
-        let hub = seat.hub().clone();
+        let Joined {
+            subscription,
+            stand,
+            is_shared,
+            ..
+        } = joined;
+        let hub = subscription.hub().clone();
         let (first, initial) = match opening {
-            Opening::Nothing => (hub.encoder.changes(&stand.missed)?, Vec::new()),
-            Opening::State | Opening::StateAndMark => (Bytes::new(), stand.entries),
+            Opening::Nothing => {
+                let encode = || hub.encoder.changes(&stand.missed);
+                (compute::run(stand.missed.len() << 10, encode)?, Vec::new())
+            }
+            Opening::State | Opening::StateAndMark => (Lines::default(), stand.entries),
             Opening::ChangeSince(version) => {
                 let entry = stand.entries.first().map(|entry| &**entry);
                 (hub.encoder.change_since(entry, version)?, Vec::new())
             }
         };
-        let sends_events = !first.is_empty() || !initial.is_empty();
+        let sends_events = !first.bytes.is_empty() || !initial.is_empty();
         let mut feed = Self {
-            seat,
+            subscription,
             changed: hub.subscribe(),
             initial: initial.into_iter(),
             ready: VecDeque::new(),
-            last: Arc::new(Frame::new(Bytes::new(), stand.cursor, None)),
+            last: Arc::new(Frame::new(Lines::default(), stand.cursor, Vec::new())),
             next: stand.next,
+            resume_point: None,
+            is_shared,
             bookmarks,
             owes_columns: hub.selection.plan.form.is_table(),
             deadline: Instant::now() + lifetime,
             alarm: Box::pin(sleep(lifetime.min(HEARTBEAT))),
             ended: false,
         };
+        feed.record(&first);
+        let first = first.bytes;
         feed.ready.push_back(match (bookmarks, opening) {
             (true, Opening::StateAndMark) => hub.encoder.bookmark(&feed.last.cursor, true),
             (true, _) if sends_events => [first, feed.bookmarked()].concat().into(),
@@ -92,11 +107,34 @@ impl Feed {
         Ok(feed)
     }
 
+    /// Whether the watch begins without any event.
+    pub(super) fn is_current(&self) -> bool {
+        self.initial.len() == 0 && self.ready.iter().all(Bytes::is_empty)
+    }
+
+    /// Records that the opening events, which end with `lines`, take the client to the cursor.
+    fn record(&mut self, lines: &Lines) {
+        if let Some(version) = lines.version {
+            let points = &self.subscription.hub().resume_points;
+            points.record(version, &self.last.cursor, false);
+            self.resume_point = Some((version, self.last.clone()));
+        }
+    }
+
+    /// Keeps the last object's version fit to resume from, however long no event has followed it.
+    fn renew_resume_point(&mut self) {
+        if let Some((version, frame)) = &mut self.resume_point {
+            let points = &self.subscription.hub().resume_points;
+            points.advance(*version, &frame.cursor, &self.last.cursor);
+            *frame = self.last.clone();
+        }
+    }
+
     pub(super) fn into_body(self) -> Body {
         Body::from_stream(stream::unfold(self, |mut feed| async move {
             let mut lines = feed.lines().await?;
             if feed.owes_columns
-                && let Some(with_columns) = feed.seat.hub().encoder.with_columns(&lines)
+                && let Some(with_columns) = feed.subscription.hub().encoder.with_columns(&lines)
             {
                 // kubectl takes no notice of a bookmark, or of its columns.
                 feed.owes_columns = lines.starts_with(br#"{"type":"BOOKMARK""#);
@@ -110,8 +148,19 @@ impl Feed {
     async fn lines(&mut self) -> Option<Bytes> {
         loop {
             if let Some(entry) = self.initial.next() {
-                match self.seat.hub().encoder.state(&entry) {
-                    Ok(lines) => return Some(lines),
+                match self
+                    .subscription
+                    .hub()
+                    .encoder
+                    .state(&entry, self.is_shared)
+                {
+                    Ok(lines) => {
+                        if self.initial.len() == 0 {
+                            self.record(&lines);
+                        }
+                        tokio::task::coop::consume_budget().await;
+                        return Some(lines.bytes);
+                    }
                     Err(error) => self.fail(&error),
                 }
             }
@@ -129,18 +178,23 @@ impl Feed {
             return self.close();
         }
         self.changed.mark_unchanged();
-        match self.seat.hub().read(self.next) {
+        match self.subscription.hub().read(self.next) {
             Reading::Frames(frames) if frames.is_empty() => self.wait().await,
             Reading::Frames(frames) => {
                 for frame in frames {
+                    if !frame.lines.bytes.is_empty() {
+                        self.resume_point = frame.lines.version.map(|it| (it, frame.clone()));
+                    }
                     (self.last, self.next) = (frame, self.next + 1);
                     self.ready.push_back(match self.bookmarks {
                         true => self.bookmarked(),
-                        false => self.last.lines.clone(),
+                        false => self.last.lines.bytes.clone(),
                     });
                 }
             }
             Reading::LeftBehind => self.close(),
+            // An API server just closes the watches of a deleted CRD.
+            Reading::Ended(error) if error.is_not_found() => self.ended = true,
             Reading::Ended(error) => self.fail(&error),
         }
     }
@@ -152,6 +206,7 @@ impl Feed {
             () = &mut self.alarm => {
                 let now = Instant::now();
                 self.alarm.as_mut().reset(self.deadline.min(now + HEARTBEAT));
+                self.renew_resume_point();
                 if now < self.deadline {
                     self.bookmark();
                 }
@@ -169,8 +224,8 @@ impl Feed {
         } = &*self.last;
         let encode = || {
             [
-                lines.clone(),
-                self.seat.hub().encoder.bookmark(cursor, false),
+                lines.bytes.clone(),
+                self.subscription.hub().encoder.bookmark(cursor, false),
             ]
             .concat()
             .into()
@@ -181,7 +236,7 @@ impl Feed {
     fn bookmark(&mut self) {
         if self.bookmarks {
             self.ready
-                .push_back(self.bookmarked().slice(self.last.lines.len()..));
+                .push_back(self.bookmarked().slice(self.last.lines.bytes.len()..));
         }
     }
 
@@ -192,7 +247,13 @@ impl Feed {
 
     fn fail(&mut self, error: &ApiError) {
         self.initial = Vec::new().into_iter();
-        self.ready = [encode::error(error)].into();
+        self.ready = [lines::error(error)].into();
         self.ended = true;
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.renew_resume_point();
     }
 }

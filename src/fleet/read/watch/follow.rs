@@ -9,35 +9,46 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 
 use super::hub::Hub;
-use super::ledger::Event;
+use super::sequence::{Arrival, Write};
+use super::store::Event;
 use crate::api::split::ValueReader;
 use crate::api::{ApiError, ResponseExt};
 use crate::fleet::gaps::Gap;
-use crate::fleet::read::cursor::LONGEST_VERSION;
-use crate::fleet::read::item::{Item, decode};
-use crate::fleet::read::page::{Depth, Start};
+use crate::fleet::read::cursor::MAX_VERSION_LENGTH;
+use crate::fleet::read::item::Item;
+use crate::fleet::read::pages::{is_over_budget, retry_after};
+use crate::fleet::read::raw_fields::{self, decode};
 use crate::fleet::read::selection::Selection;
+use crate::fleet::read::snapshot::{Depth, Start};
 use crate::fleet::read::table::{self, Columns};
+use crate::fleet::{merge, placement};
 use crate::translate::is_unconvertible;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MIN_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// A watch that lasts so long is in working order.
 const STEADY: Duration = Duration::from_secs(2);
-/// For a member that is down or lacks the resource, which is known without asking it.
-const CHEAP_PAUSE: Duration = Duration::from_millis(500);
+/// How often to look whether a member is up again or has gained the resource, which is known
+/// without asking it.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// How often waiting events are looked at again.
+const TICK: Duration = Duration::from_millis(50);
+/// While so many of a member's events wait, no more are read.
+const MAX_QUEUED: usize = 1000;
 
 /// A member's open watch.
 pub(super) struct Upstream {
     events: ValueReader,
-    /// Past this, the member should have ended it.
+    /// The time after which the member should have ended it.
     lifetime: Duration,
 }
 
@@ -58,15 +69,17 @@ pub(super) async fn open(
     let response = async {
         selection.scope().members[member]
             .call(request)
+            .boxed()
             .await?
             .success()
             .await
     };
     let late = |_| ApiError::broken_reply("it did not begin in time");
-    let response = timeout(LONGEST_PAUSE, response).await.map_err(late)??;
+    let response = timeout(MAX_BACKOFF, response).await.map_err(late)?;
+    let response = response.map_err(|it| it.on_member(selection.scope().member_name(member)))?;
     Ok(Upstream {
         events: ValueReader::new(response.into_plain_body()),
-        lifetime: Duration::from_secs(seconds) + LONGEST_PAUSE,
+        lifetime: Duration::from_secs(seconds) + MAX_BACKOFF,
     })
 }
 
@@ -95,7 +108,7 @@ struct WireEvent<'a> {
     object: &'a RawValue,
 }
 
-/// What tells a Table or a bookmark.
+/// The parts of a Table that an event is made from.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Envelope<'a> {
@@ -108,9 +121,9 @@ impl Follower {
     /// Runs until the hub ends or the task is dropped.
     pub(super) async fn run(mut self, first: Option<Upstream>) {
         let mut next = first.map_or(Next::List, |upstream| Next::Read(Box::new(upstream)));
-        let (mut pause, mut broken_at) = (SHORTEST_PAUSE, None);
+        let (mut pause, mut broken_at) = (MIN_BACKOFF, None);
         if matches!(next, Next::List) {
-            sleep(CHEAP_PAUSE).await;
+            sleep(POLL_INTERVAL).await;
         }
         while !self.hub.has_ended() {
             let (began, was_reading) = (Instant::now(), matches!(next, Next::Read(_)));
@@ -118,17 +131,18 @@ impl Follower {
             let outcome = self.take(next).await;
             let moved = self.hub.position(self.member).0 != before;
             if was_reading && (moved || began.elapsed() > STEADY) {
-                pause = SHORTEST_PAUSE;
+                pause = MIN_BACKOFF;
             }
             let wait = match &outcome {
                 Ok(_) if !was_reading => Duration::ZERO,
-                Err(error) if self.costs_nothing(error) => CHEAP_PAUSE,
+                Err(error) if self.costs_nothing(error) => POLL_INTERVAL,
                 // Each refusal is a line in the member's audit log.
-                Err(error) if error.code() == StatusCode::FORBIDDEN => LONGEST_PAUSE,
+                Err(error) if error.code() == StatusCode::FORBIDDEN => MAX_BACKOFF,
                 // A member that ends every watch at once must not be asked in a tight loop.
                 _ => {
-                    let longer = LONGEST_PAUSE.min(pause * 2);
-                    std::mem::replace(&mut pause, longer).max(retry_after(&outcome))
+                    let longer = MAX_BACKOFF.min(pause * 2);
+                    let asked = outcome.as_ref().err().map(retry_after).unwrap_or_default();
+                    std::mem::replace(&mut pause, longer).max(asked)
                 }
             };
             next = outcome.unwrap_or_else(|error| self.after(&error, was_reading, &mut broken_at));
@@ -142,11 +156,11 @@ impl Follower {
         match (step, position.version()) {
             (Next::Read(upstream), _) => {
                 let late = |_| ApiError::broken_reply("it did not end in time");
-                timeout(upstream.lifetime, self.read(upstream.events))
-                    .await
-                    .map_err(late)??;
+                let next = timeout(upstream.lifetime, self.read(upstream.events)).await;
+                hub.flush(member);
+                let next = next.map_err(late)??;
                 self.on_trust = false;
-                Ok(Next::Reopen)
+                Ok(next)
             }
             (Next::Reopen, Some(version)) => {
                 let upstream = open(&hub.selection, member, version).await?;
@@ -154,12 +168,8 @@ impl Follower {
             }
             (Next::Verify, Some(version)) => {
                 let start = Start::Exactly(version.clone());
-                match hub
-                    .selection
-                    .snapshot(member, &start, Depth::Versions)
-                    .await
-                {
-                    Ok(then) if then.fingerprint() == fingerprint => {
+                match hub.selection.fingerprint(member, &start).await {
+                    Ok((_, then)) if then == fingerprint => {
                         let upstream = open(&hub.selection, member, version).await?;
                         hub.regain(member, version.clone(), None);
                         Ok(Next::Read(Box::new(upstream)))
@@ -172,15 +182,14 @@ impl Follower {
         }
     }
 
-    /// The hub gets the list only if the caller may also watch, or it would never be kept current.
+    /// Lists the member anew. The hub gets the list only if the caller may also watch, or it
+    /// would never be kept current.
     async fn list(&mut self) -> Result<Next, ApiError> {
         let (selection, member) = (&self.hub.selection, self.member);
         if self.lacks_resource() {
             return Err(ApiError::not_found("the resource is no longer served"));
         }
-        let now = selection
-            .snapshot(member, &Start::Latest, Depth::Shown)
-            .await?;
+        let now = selection.snapshot(member, &Start::Latest).await?;
         let upstream = open(selection, member, &now.version).await?;
         self.hub.regain(member, now.version, Some(now.items));
         (self.columns, self.on_trust) = (now.columns, false);
@@ -192,7 +201,7 @@ impl Follower {
         let (hub, member) = (&self.hub, self.member);
         let name = hub.selection.scope().member_name(member);
         tracing::debug!(member = name, "an upstream watch failed: {error}");
-        if is_unconvertible(error) {
+        if is_unconvertible(error) || is_over_budget(error) {
             hub.end(error.clone());
             return Next::List;
         }
@@ -231,23 +240,48 @@ impl Follower {
         member.health().problem().is_some() || (error.is_not_found() && self.lacks_resource())
     }
 
-    async fn read(&mut self, mut events: ValueReader) -> Result<(), ApiError> {
-        while let Some(bytes) = events.next().await? {
-            let event: WireEvent = decode(&bytes)?;
-            let object = event.object.get().as_bytes();
-            match event.kind {
-                "ADDED" | "MODIFIED" => self.changed(object, false).await?,
-                "DELETED" => self.changed(object, true).await?,
-                "BOOKMARK" => self.bookmarked(&decode(object)?),
-                "ERROR" => return Err(ApiError::from_status(&decode(object)?)),
-                _ => return Err(ApiError::broken_reply("an event is of no known type")),
+    async fn read(&mut self, mut events: ValueReader) -> Result<Next, ApiError> {
+        let (hub, member) = (self.hub.clone(), self.member);
+        let (mut is_open, mut tick) = (true, Instant::now());
+        loop {
+            let queued = hub.queued(member);
+            if hub.has_ended() || (!is_open && queued == 0) {
+                return Ok(Next::Reopen);
             }
-            self.on_trust = false;
+            tokio::select! {
+                () = hub.rechecks[member].notified() => return Ok(Next::Verify),
+                () = sleep_until(tick.into()), if queued > 0 => {
+                    hub.sequence(None);
+                    tick = Instant::now() + TICK;
+                }
+                bytes = events.next(), if is_open && queued < MAX_QUEUED => match bytes? {
+                    Some(bytes) => self.take_event(&bytes).await?,
+                    None => is_open = false,
+                },
+            }
+            tokio::task::coop::consume_budget().await;
         }
+    }
+
+    async fn take_event(&mut self, bytes: &[u8]) -> Result<(), ApiError> {
+        let event: WireEvent = decode(bytes)?;
+        let object = event.object.get().as_bytes();
+        match event.kind {
+            "ADDED" => self.changed(object, Write::Create).await?,
+            "MODIFIED" => self.changed(object, Write::Change).await?,
+            "DELETED" => self.changed(object, Write::Delete).await?,
+            "BOOKMARK" => self.bookmarked(&decode(object)?),
+            "ERROR" => {
+                let name = self.hub.selection.scope().member_name(self.member);
+                return Err(ApiError::from_status(&decode(object)?).on_member(name));
+            }
+            _ => return Err(ApiError::broken_reply("an event is of no known type")),
+        }
+        self.on_trust = false;
         Ok(())
     }
 
-    async fn changed(&mut self, object: &[u8], deleted: bool) -> Result<(), ApiError> {
+    async fn changed(&mut self, object: &[u8], write: Write) -> Result<(), ApiError> {
         let selection = &self.hub.selection;
         let table: Envelope = match selection.plan.form.is_table() {
             true => decode(object)?,
@@ -271,11 +305,35 @@ impl Follower {
                 .collect(),
             None => read(object, None).map(|copy| vec![copy]),
         };
-        for item in selection.admit(self.member, copies?, Depth::Shown).await? {
-            let item = Arc::new(item);
-            self.hub.apply(Event { item, deleted });
+        for mut item in selection.admit(self.member, copies?, Depth::Shown).await? {
+            self.hub.keep(&mut item)?;
+            self.hub.sequence(Some(self.arrival(item, write)?));
         }
         Ok(())
+    }
+
+    /// Works out whether other members will report the same write, and which ones.
+    fn arrival(&self, item: Item, write: Write) -> Result<Arrival, ApiError> {
+        let view = &self.hub.selection.view;
+        let is_report = || {
+            let earlier = self.hub.latest(self.member, &item.key);
+            write == Write::Change && earlier.is_some_and(|it| item.only_reports_on(&it))
+        };
+        let is_repeated = !item.local && item.is_managed(view.kind()) && !is_report();
+        let mut bound = Vec::new();
+        if is_repeated && write == Write::Create {
+            let (object, _) = raw_fields::open(&item.object, &merge::IDENTITY_FIELDS)?;
+            bound = placement::wanted(&view.scope, &object, view.kind());
+        }
+        Ok(Arrival {
+            event: Event {
+                item: Arc::new(item),
+                deleted: write == Write::Delete,
+            },
+            write: is_repeated.then_some(write),
+            bound,
+            at: Instant::now(),
+        })
     }
 
     fn bookmarked(&mut self, object: &Value) {
@@ -284,15 +342,8 @@ impl Follower {
             self.columns = columns;
         }
         let version = crate::api::object::meta(object, "resourceVersion");
-        if let Some(version) = version.filter(|it| it.len() <= LONGEST_VERSION) {
+        if let Some(version) = version.filter(|it| it.len() <= MAX_VERSION_LENGTH) {
             self.hub.advance(self.member, version);
         }
     }
-}
-
-/// How long a member that answered 429 wants to be left alone.
-fn retry_after(outcome: &Result<Next, ApiError>) -> Duration {
-    let details = outcome.as_ref().err().map(ApiError::details);
-    let seconds = details.and_then(|details| details.get("retryAfterSeconds")?.as_u64());
-    Duration::from_secs(seconds.unwrap_or_default().min(600))
 }

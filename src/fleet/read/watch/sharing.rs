@@ -1,8 +1,8 @@
 //! Finds a watch its hub: the running one of the same caller and query, or else a new one.
 //!
-//! A watch that joins first asks each member for its version, as the caller. That checks the
-//! caller's access anew, and says how far the hub must have come for the watch not to be shown a
-//! state older than its own writes.
+//! A hub's own watches were allowed earlier, so a watch that joins first lists one object on each
+//! member and opens a watch there, as the caller. That proves both rights anew. It also says how far
+//! the hub must have come for the watch not to be shown a state older than its own writes.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -13,27 +13,40 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use super::follow::{self, Follower, Upstream};
-use super::hub::{Hub, Stand};
-use super::{Origin, pending};
+use super::hub::{Hub, StartingPoint};
+use super::pending;
+use super::resume::{ResumePoints, SentVersions};
 use crate::api::{ApiError, Caller, Target};
+use crate::fleet::gaps::Gap;
 use crate::fleet::read::cursor::{Cursor, Position};
-use crate::fleet::read::page::{Depth, FirstPages, Start, or_expired};
 use crate::fleet::read::selection::{Plan, Selection};
+use crate::fleet::read::snapshot::{FirstPages, Page, Start, or_expired};
+use crate::fleet::scope::OnMemberDown;
 
 /// How long a hub outlives its last watch, so that a client that reconnects finds it. That spares
 /// the lists, and works even while a member is down.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// How long a watch waits for a hub to catch up before it makes its own.
-const CATCH_UP: Duration = Duration::from_secs(10);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where a watch begins.
+pub(super) enum Origin {
+    /// At the members' latest state, as a list with this policy would read it.
+    Now(OnMemberDown),
+    Cursor(Cursor),
+}
 
 type Key = (Arc<Caller>, Target, Plan);
 
 /// The newest hub of one key. It is locked while one is made, so that a crowd makes only one.
-type Gate = tokio::sync::Mutex<Weak<Running>>;
+type Slot = tokio::sync::Mutex<Weak<Running>>;
 
 #[derive(Default)]
-pub(super) struct Hubs(Mutex<HashMap<Key, Weak<Gate>>>);
+pub(super) struct Hubs {
+    slots: Mutex<HashMap<Key, Weak<Slot>>>,
+    sent: Arc<SentVersions>,
+}
 
 /// A hub and its followers, which stop when this is dropped.
 struct Running {
@@ -41,26 +54,28 @@ struct Running {
     /// For each member; locked while it is listed, so that one list serves all who wait.
     vouching: Vec<tokio::sync::Mutex<()>>,
     _followers: JoinSet<()>,
-    _gate: Arc<Gate>,
+    _slot: Arc<Slot>,
 }
 
 /// Keeps a hub running.
-pub(super) struct Seat(Arc<Running>);
+pub(super) struct Subscription(Arc<Running>);
 
 /// A watch that has found its hub.
-pub(super) struct Seated {
-    pub(super) seat: Seat,
-    pub(super) stand: Stand,
+pub(super) struct Joined {
+    pub(super) subscription: Subscription,
+    pub(super) stand: StartingPoint,
     pub(super) warnings: Vec<String>,
+    /// Whether the hub was already running.
+    pub(super) is_shared: bool,
 }
 
-impl Seat {
+impl Subscription {
     pub(super) fn hub(&self) -> &Arc<Hub> {
         &self.0.hub
     }
 }
 
-impl Drop for Seat {
+impl Drop for Subscription {
     fn drop(&mut self) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let running = self.0.clone();
@@ -73,60 +88,75 @@ impl Drop for Seat {
 }
 
 impl Hubs {
-    pub(super) async fn seat(
+    pub(super) fn resume_points(&self, selection: &Selection) -> ResumePoints {
+        ResumePoints::of(&self.sent, selection)
+    }
+
+    pub(super) async fn subscribe(
         &self,
-        selection: Selection,
+        selection: &Arc<Selection>,
         origin: &Origin,
-    ) -> Result<Seated, ApiError> {
-        let gate = self.gate(&selection);
+    ) -> Result<Joined, ApiError> {
+        let slot = self.slot(selection);
+        let points = Arc::new(self.resume_points(selection));
         // The ages in a Table's rows are those of the moment when they were read.
         let needs_own = selection.plan.form.is_table() && matches!(origin, Origin::Now(_));
         let mut tried = Weak::new();
         for _ in 0..2 {
-            let newest = gate.lock().await;
+            let newest = slot.lock().await;
             let untried = !needs_own && !newest.ptr_eq(&tried);
             let Some(running) = newest.upgrade().filter(|_| untried) else {
-                return found(selection, origin, gate.clone(), newest).await;
+                return start_hub(selection, origin, points, slot.clone(), newest).await;
             };
             tried = newest.clone();
             drop(newest);
-            if let Some(seated) = join(running, &selection, origin).await? {
-                return Ok(seated);
+            if let Some(joined) = join(running, selection, origin).await? {
+                return Ok(joined);
             }
         }
-        found(selection, origin, gate.clone(), gate.lock().await).await
+        start_hub(selection, origin, points, slot.clone(), slot.lock().await).await
     }
 
-    fn gate(&self, selection: &Selection) -> Arc<Gate> {
+    fn slot(&self, selection: &Selection) -> Arc<Slot> {
         let origin = &selection.view.origin;
         let key = (
             origin.caller.clone(),
             origin.target.clone(),
             selection.plan.clone(),
         );
-        let mut gates = self.0.lock();
-        if gates.len() == gates.capacity() {
-            gates.retain(|_, gate| gate.strong_count() > 0);
+        let mut slots = self.slots.lock();
+        if slots.len() == slots.capacity() {
+            slots.retain(|_, slot| slot.strong_count() > 0);
         }
-        let known = gates.entry(key).or_default();
+        let known = slots.entry(key).or_default();
         known.upgrade().unwrap_or_else(|| {
-            let gate = Arc::default();
-            *known = Arc::downgrade(&gate);
-            gate
+            let slot = Arc::default();
+            *known = Arc::downgrade(&slot);
+            slot
         })
     }
 }
 
-/// `None` if the hub cannot serve this watch exactly.
+/// Joins a running hub. Gives `None` if that cannot serve this watch exactly.
 async fn join(
     running: Arc<Running>,
     selection: &Selection,
     origin: &Origin,
-) -> Result<Option<Seated>, ApiError> {
+) -> Result<Option<Joined>, ApiError> {
     let (scope, members) = (selection.scope(), selection.members());
-    let now = selection
-        .on_each(&members, |member| selection.probe(member))
-        .await?;
+    let hub = &running.hub;
+    let prove = |member: usize| async move {
+        let proof = watch_after(selection, member, selection.probe(member).await).await;
+        // The hub's own watch of that member must not go on in place of the one that failed.
+        proof.map(|(page, _)| page).inspect_err(|error| {
+            if Gap::of(error).is_some() {
+                hub.recheck(member);
+            }
+        })
+    };
+    let now = selection.on_each(&members, prove).await?;
+    now.gaps
+        .allow(scope, members.len(), OnMemberDown::Partial)?;
     let cursor = match origin {
         Origin::Now(mode) => {
             now.gaps.allow(scope, members.len(), *mode)?;
@@ -143,16 +173,17 @@ async fn join(
     let waits = members
         .iter()
         .map(|member| running.catch_up(*member, &cursor.0[*member]));
-    if tokio::time::timeout(CATCH_UP, join_all(waits))
+    if tokio::time::timeout(CATCH_UP_TIMEOUT, join_all(waits))
         .await
         .is_err()
     {
         return Ok(None);
     }
     let stand = running.hub.stand(cursor, matches!(origin, Origin::Now(_)));
-    Ok(stand.map(|stand| Seated {
-        seat: Seat(running),
+    Ok(stand.map(|stand| Joined {
+        subscription: Subscription(running),
         stand,
+        is_shared: true,
         warnings: now.gaps.explain_read(scope, &selection.view.origin.target),
     }))
 }
@@ -165,12 +196,9 @@ impl Running {
         if hub.position(member).0.number()? >= wanted.number()? {
             return Some(());
         }
-        let now = hub
-            .selection
-            .snapshot(member, &Start::Latest, Depth::Versions)
-            .await
-            .ok()?;
-        let (version, fingerprint) = (now.version.parse().ok()?, now.fingerprint());
+        let listed = hub.selection.fingerprint(member, &Start::Latest).await;
+        let (version, fingerprint) = listed.ok()?;
+        let version = version.parse().ok()?;
         let mut changed = hub.subscribe();
         while !hub.vouch(member, version, fingerprint) && !hub.has_ended() {
             changed.changed().await.ok()?;
@@ -179,13 +207,14 @@ impl Running {
     }
 }
 
-async fn found(
-    selection: Selection,
+async fn start_hub(
+    selection: &Arc<Selection>,
     origin: &Origin,
-    gate: Arc<Gate>,
+    resume_points: Arc<ResumePoints>,
+    slot: Arc<Slot>,
     mut newest: tokio::sync::MutexGuard<'_, Weak<Running>>,
-) -> Result<Seated, ApiError> {
-    let (snapshots, mut upstreams) = read_members(&selection, origin).await?;
+) -> Result<Joined, ApiError> {
+    let (snapshots, mut upstreams) = read_members(selection, origin).await?;
     let warnings = snapshots
         .gaps
         .explain_read(selection.scope(), &selection.view.origin.target);
@@ -194,7 +223,7 @@ async fn found(
         .iter()
         .map(|(member, page)| (*member, page.columns.clone()))
         .collect();
-    let hub = Arc::new(Hub::new(selection, snapshots));
+    let hub = Arc::new(Hub::new(selection.clone(), snapshots, resume_points)?);
     let stand = hub.first_stand(matches!(origin, Origin::Now(_)));
 
     let mut followers = JoinSet::new();
@@ -212,14 +241,15 @@ async fn found(
         vouching: stand.cursor.0.iter().map(|_| Default::default()).collect(),
         hub,
         _followers: followers,
-        _gate: gate,
+        _slot: slot,
     });
     *newest = Arc::downgrade(&running);
-    let seat = Seat(running);
-    Ok(Seated {
-        seat,
+    let subscription = Subscription(running);
+    Ok(Joined {
+        subscription,
         stand,
         warnings,
+        is_shared: false,
     })
 }
 
@@ -231,8 +261,8 @@ async fn read_members(
 ) -> Result<(FirstPages, HashMap<usize, Upstream>), ApiError> {
     let (scope, upstreams) = (selection.scope(), Mutex::new(HashMap::new()));
     let read = async |member: usize, start: Start| {
-        let page = selection.snapshot(member, &start, Depth::Shown).await?;
-        let upstream = follow::open(selection, member, &page.version).await?;
+        let listed = selection.snapshot(member, &start).await;
+        let (page, upstream) = watch_after(selection, member, listed).await?;
         upstreams.lock().insert(member, upstream);
         Ok(page)
     };
@@ -262,7 +292,30 @@ async fn read_members(
     Ok((snapshots, upstreams.into_inner()))
 }
 
-/// Only the hub that issued such a cursor knows which objects it showed without the member.
+/// Opens a member's watch where it was listed. A caller who may do neither is told of the watch,
+/// which is what it asked for.
+async fn watch_after(
+    selection: &Selection,
+    member: usize,
+    listed: Result<Page, ApiError>,
+) -> Result<(Page, Upstream), ApiError> {
+    match listed {
+        Ok(page) => {
+            let upstream = follow::open(selection, member, &page.version).await?;
+            Ok((page, upstream))
+        }
+        Err(error) if Gap::of(&error) == Some(Gap::Forbidden) => {
+            let refusal = follow::open(selection, member, "").await.err();
+            Err(refusal
+                .filter(|it| it.code() == error.code())
+                .unwrap_or(error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Refuses a cursor from an outage. Only the hub that issued it knows which objects it showed
+/// without the member.
 fn refuse_stale(cursor: &Cursor) -> Result<(), ApiError> {
     match cursor
         .0

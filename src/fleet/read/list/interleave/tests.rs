@@ -35,8 +35,8 @@ fn page(members: &Members, place: Place, size: usize, limit: usize) -> (Vec<Seen
         members: NAMES.map(str::to_owned).into(),
     };
     let mut list = Interleave::new(namer, place.clone());
-    for (member, token) in place.pages.iter().enumerate() {
-        feed(&mut list, members, member, token.as_deref(), size);
+    for (member, start) in place.pages.iter().enumerate() {
+        feed(&mut list, members, member, start.token.as_deref(), size);
     }
     let mut seen = Vec::new();
     while seen.len() < limit {
@@ -76,7 +76,7 @@ proptest! {
         size in 1..8_usize,
         limit in 1..12_usize,
     ) {
-        let mut next = Some(Place { after: String::new(), pages: vec![None; NAMES.len()] });
+        let mut next = Some(Place { after: String::new(), pages: vec![PageStart::default(); NAMES.len()] });
         let mut seen = Vec::new();
         while let Some(place) = next {
             let (objects, rest) = page(&members, place, size, limit);
@@ -98,10 +98,21 @@ fn a_member_whose_pages_overlap_is_refused() {
         namer,
         Place {
             after: String::new(),
-            pages: vec![None],
+            pages: vec![PageStart::default()],
         },
     );
-    list.feed(0, vec![item(0, "n/b", 1, false)], Some("next".to_owned()))
+    let page = |keys: &[&str]| keys.iter().map(|key| item(0, key, 1, false)).collect();
+    list.feed(0, page(&["n/b"]), Some("second".to_owned()))
         .unwrap();
-    assert!(list.feed(0, vec![item(0, "n/a", 1, false)], None).is_err());
+    assert!(list.feed(0, page(&["n/a"]), None).is_err());
+
+    // The token of the client's next page remembers how far the member had come.
+    let mut list = Interleave::new(list.namer.clone(), list.place().unwrap());
+    list.feed(0, page(&["n/b"]), Some("second".to_owned()))
+        .unwrap();
+    while !matches!(list.step(), Step::Object(_)) {
+        list.feed(0, page(&["n/c", "n/d"]), None).unwrap();
+    }
+    let mut resumed = Interleave::new(list.namer.clone(), list.place().unwrap());
+    assert!(resumed.feed(0, page(&["n/a", "n/c"]), None).is_err());
 }

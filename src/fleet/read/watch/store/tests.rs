@@ -1,9 +1,10 @@
-//! A client that applies a ledger's effects always holds what a list would show.
+//! A client that applies a store's effects always holds what a list would show.
 
 use proptest::prelude::*;
 
 use super::super::history::{Frame, History};
 use super::*;
+use crate::api::memory::reserve;
 use crate::fleet::read::item::item;
 use crate::fleet::read::shown::Naming;
 use crate::seeded;
@@ -61,17 +62,17 @@ impl World {
         self.versions[member].to_string().into()
     }
 
-    fn ledger(&self) -> Ledger {
+    fn store(&self) -> Store {
         let cursor = Cursor(
             (0..MEMBERS)
                 .map(|it| Position::At(self.version(it)))
                 .collect(),
         );
-        Ledger::new(cursor, (0..MEMBERS).flat_map(|member| self.items(member)))
+        Store::new(cursor, (0..MEMBERS).flat_map(|member| self.items(member)))
     }
 
     fn list(&self, namer: &Namer) -> Cache {
-        let entries = self.ledger().entries();
+        let entries = self.store().entries();
         let shown = entries.iter().flat_map(|entry| entry.shown(namer));
         shown
             .map(|shown| (shown.key.clone(), made_of(&shown)))
@@ -109,13 +110,13 @@ proptest! {
     fn events_lead_from_one_list_to_the_next(writes in writes(40), bare in any::<bool>()) {
         let namer = namer(if bare { Naming::Bare } else { Naming::Listed });
         let (mut world, mut cache) = (World::default(), Cache::new());
-        let mut ledger = world.ledger();
+        let mut store = world.store();
         for write in &writes {
-            let changes: Vec<Change> = world.write(write).iter().map(|it| ledger.apply(it)).collect();
+            let changes: Vec<Change> = world.write(write).iter().map(|it| store.apply([it])).collect();
             inform(&mut cache, &changes, &namer);
             prop_assert_eq!(&cache, &world.list(&namer));
         }
-        prop_assert_eq!(ledger.fingerprints, world.ledger().fingerprints);
+        prop_assert_eq!(store.fingerprints, world.store().fingerprints);
     }
 
     #[test]
@@ -125,21 +126,21 @@ proptest! {
     ) {
         let namer = namer(Naming::Listed);
         let (mut world, mut listed) = (World::default(), World::default());
-        let mut ledger = world.ledger();
-        let mut history = History::new(ledger.cursor().clone());
+        let mut store = world.store();
+        let mut history = History::new(store.cursor().clone(), reserve(&Default::default(), 0).unwrap());
         for write in &writes {
             if listed.versions[write.0] < cuts[write.0] {
                 listed.write(write);
             }
             if let Some(event) = world.write(write) {
-                let replaced = ledger.copy(&event.item.key, event.item.member).cloned();
-                ledger.apply(&event);
-                history.push(Frame::new(Bytes::new(), ledger.cursor().clone(), Some((event, replaced))));
+                let replaced = store.copy(&event.item.key, event.item.member).cloned();
+                store.apply([&event]);
+                history.push(Frame::new(Lines::default(), store.cursor().clone(), vec![(event, replaced)]));
             }
         }
         let mut cache = listed.list(&namer);
-        let missed = history.missed(listed.ledger().cursor()).unwrap();
-        inform(&mut cache, &ledger.replay(&missed), &namer);
+        let missed = history.missed(listed.store().cursor()).unwrap();
+        inform(&mut cache, &store.replay(&missed), &namer);
         prop_assert_eq!(cache, world.list(&namer));
     }
 
@@ -152,28 +153,28 @@ proptest! {
     ) {
         let (namer, mut world) = (namer(Naming::Listed), World::default());
         before.iter().for_each(|write| drop(world.write(write)));
-        let (mut ledger, mut cache, at_loss) = (world.ledger(), world.list(&namer), world.clone());
-        ledger.lose(down);
+        let (mut store, mut cache, at_loss) = (world.store(), world.list(&namer), world.clone());
+        store.lose(down);
         let mut unseen = Vec::new();
         for event in during.iter().filter_map(|write| world.write(write)) {
             match event.item.member == down {
                 true => unseen.push(event),
-                false => inform(&mut cache, &[ledger.apply(&event)], &namer),
+                false => inform(&mut cache, &[store.apply([&event])], &namer),
             }
             for held in at_loss.items(down).iter().filter(|held| !held.local) {
                 prop_assert!(cache.contains_key(&held.key));
             }
         }
         let changes = match compacted {
-            true => ledger.regain(down, world.version(down), Some(world.items(down))),
+            true => store.regain(down, world.version(down), Some(world.items(down))),
             false => {
-                let mut changes = ledger.regain(down, at_loss.version(down), None);
-                changes.extend(unseen.iter().map(|event| ledger.apply(event)));
+                let mut changes = store.regain(down, at_loss.version(down), None);
+                changes.extend(unseen.iter().map(|event| store.apply([event])));
                 changes
             }
         };
         inform(&mut cache, &changes, &namer);
         prop_assert_eq!(cache, world.list(&namer));
-        prop_assert!(ledger.cursor().is_whole());
+        prop_assert!(store.cursor().is_whole());
     }
 }

@@ -1,35 +1,47 @@
 //! Parses only the fields of an object that merging reads, and passes the rest on as bytes. Pure.
 //!
 //! Building a tree is most of what a list costs, and `spec`, `data` and `managedFields` are most of
-//! an object. Sealed fields may also nest deeper than a tree can, so no object fails a list by that.
+//! an object. Raw fields may also nest deeper than a tree can, so no object fails a list by that.
 
+use std::borrow::Cow;
+
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::item::decode;
 use crate::api::ApiError;
 use crate::api::skim::{Skim, Skimmed};
 use crate::fleet::references::Path;
 
 /// The order of an object's fields, and the bytes of those that were not parsed.
 #[derive(Debug, Default)]
-pub(super) struct Sealed<'a>(Vec<(&'a [u8], Field<'a>)>);
+pub(super) struct RawFields<'a>(Vec<(&'a [u8], Field<'a>)>);
 
 #[derive(Debug)]
 enum Field<'a> {
-    Sealed(&'a [u8]),
-    Partly(Sealed<'a>),
+    Raw(Cow<'a, [u8]>),
+    Partly(RawFields<'a>),
     Open,
+}
+
+/// Parses JSON from a member. The error gives the place only: serde would quote the value, which may be a Secret's.
+pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        ApiError::broken_reply(format!(
+            "an object is malformed at column {}",
+            error.column()
+        ))
+    })
 }
 
 /// Splits an object into the fields at `paths` and the rest, which is not checked. A
 /// list on a path is parsed whole.
-pub(super) fn open<'a>(json: &'a [u8], paths: &[Path]) -> Result<(Value, Sealed<'a>), ApiError> {
-    split(&mut Skim::new(json), paths, 0).or_else(|_| Ok((decode(json)?, Sealed::default())))
+pub(super) fn open<'a>(json: &'a [u8], paths: &[Path]) -> Result<(Value, RawFields<'a>), ApiError> {
+    split(&mut Skim::new(json), paths, 0).or_else(|_| Ok((decode(json)?, RawFields::default())))
 }
 
 /// Takes one map, to which the first `depth` steps of all `paths` lead.
-fn split<'a>(text: &mut Skim<'a>, paths: &[Path], depth: usize) -> Skimmed<(Value, Sealed<'a>)> {
-    let (mut opened, mut sealed) = (
+fn split<'a>(text: &mut Skim<'a>, paths: &[Path], depth: usize) -> Skimmed<(Value, RawFields<'a>)> {
+    let (mut opened, mut raw) = (
         Map::with_capacity(paths.len().min(7)),
         Vec::with_capacity(12),
     );
@@ -38,7 +50,7 @@ fn split<'a>(text: &mut Skim<'a>, paths: &[Path], depth: usize) -> Skimmed<(Valu
         let inside = paths.iter().filter(|path| path[depth].as_bytes() == key);
         let inside: Vec<Path> = inside.copied().collect();
         let Some(name) = inside.first().map(|path| path[depth]) else {
-            sealed.push((key, Field::Sealed(text.value()?)));
+            raw.push((key, Field::Raw(text.value()?.into())));
             continue;
         };
         let (value, field) = if text.peek()? == b'{' && inside.iter().all(|it| it.len() > depth + 1)
@@ -47,17 +59,42 @@ fn split<'a>(text: &mut Skim<'a>, paths: &[Path], depth: usize) -> Skimmed<(Valu
             (Some(value), Field::Partly(rest))
         } else {
             let json = text.value()?;
-            decode(json).map_or((None, Field::Sealed(json)), |it| (Some(it), Field::Open))
+            decode(json).map_or((None, Field::Raw(json.into())), |it| {
+                (Some(it), Field::Open)
+            })
         };
         if let Some(value) = value {
             opened.insert(name.to_owned(), value);
         }
-        sealed.push((key, field));
+        raw.push((key, field));
     }
-    Ok((opened.into(), Sealed(sealed)))
+    Ok((opened.into(), RawFields(raw)))
 }
 
-impl<'a> Sealed<'a> {
+impl<'a> RawFields<'a> {
+    /// The bytes of the unparsed field at `path`, which may be replaced.
+    pub(super) fn get_mut(&mut self, path: &[&str]) -> Option<&mut Cow<'a, [u8]>> {
+        let (key, rest) = path.split_first()?;
+        let found = self.0.iter_mut().find(|(held, _)| *held == key.as_bytes());
+        match &mut found?.1 {
+            Field::Raw(json) if rest.is_empty() => Some(json),
+            Field::Partly(inner) => inner.get_mut(rest),
+            _ => None,
+        }
+    }
+
+    /// Drops the unparsed field at `path`.
+    pub(super) fn remove(&mut self, path: &[&str]) {
+        self.0.retain_mut(|(key, field)| match (path, field) {
+            ([last], _) => *key != last.as_bytes(),
+            ([first, rest @ ..], Field::Partly(inner)) if *key == first.as_bytes() => {
+                inner.remove(rest);
+                true
+            }
+            _ => true,
+        });
+    }
+
     /// Drops every field but one.
     pub(super) fn only(mut self, key: &str) -> Self {
         self.0.retain(|(held, _)| *held == key.as_bytes());
@@ -84,7 +121,7 @@ impl<'a> Sealed<'a> {
         }
         for (key, field) in &self.0 {
             let now = opened.iter().find(|(name, _)| name.as_bytes() == *key);
-            if now.is_some() || matches!(field, Field::Sealed(_)) {
+            if now.is_some() || matches!(field, Field::Raw(_)) {
                 out.extend([std::mem::replace(&mut separator, b','), b'"']);
                 out.extend_from_slice(key);
                 out.extend(b"\":");
@@ -92,7 +129,7 @@ impl<'a> Sealed<'a> {
             match (field, now) {
                 (Field::Partly(rest), Some((_, value))) => rest.join(value, out),
                 (_, Some((_, value))) => write(value, out),
-                (Field::Sealed(json), None) => out.extend_from_slice(json),
+                (Field::Raw(json), None) => out.extend_from_slice(json),
                 (Field::Partly(_) | Field::Open, None) => {}
             }
         }
@@ -113,19 +150,18 @@ mod tests {
 
     const PATHS: [Path; 3] = [&["metadata", "name"], &["status"], &["list", "*", "x"]];
 
-    fn joined(sealed: &Sealed, opened: &Value) -> Vec<u8> {
+    fn joined(raw: &RawFields, opened: &Value) -> Vec<u8> {
         let mut out = Vec::new();
-        sealed.join(opened, &mut out);
+        raw.join(opened, &mut out);
         out
     }
 
     #[test]
     fn a_key_with_an_escape_is_found_all_the_same() {
-        let (opened, sealed) =
-            open(br#"{"metadata":{"n\u0061me":"a"},"spec":{}}"#, &PATHS).unwrap();
+        let (opened, raw) = open(br#"{"metadata":{"n\u0061me":"a"},"spec":{}}"#, &PATHS).unwrap();
         assert_eq!(opened["metadata"]["name"], "a");
         assert_eq!(
-            joined(&sealed, &opened),
+            joined(&raw, &opened),
             br#"{"metadata":{"name":"a"},"spec":{}}"#
         );
     }
@@ -134,23 +170,23 @@ mod tests {
     fn opened_fields_change_and_the_rest_keep_their_bytes() {
         let json =
             r#"{"metadata":{"uid":"\u0041","name":"a"},"spec":1.0e0,"list":[{"y":1}],"status":{}}"#;
-        let (mut opened, sealed) = open(json.as_bytes(), &PATHS).unwrap();
+        let (mut opened, raw) = open(json.as_bytes(), &PATHS).unwrap();
         assert_eq!(
             opened,
             json!({"metadata": {"name": "a"}, "list": [{"y": 1}], "status": {}})
         );
-        assert_eq!(joined(&sealed, &opened), json.as_bytes());
+        assert_eq!(joined(&raw, &opened), json.as_bytes());
 
         opened = json!({"metadata": {"name": "b"}, "kind": "X"});
         let want = r#"{"kind":"X","metadata":{"uid":"\u0041","name":"b"},"spec":1.0e0}"#;
-        assert_eq!(joined(&sealed, &opened), want.as_bytes());
+        assert_eq!(joined(&raw, &opened), want.as_bytes());
     }
 
     #[test]
     fn any_depth_passes() {
         let deep = "[".repeat(5000) + &"]".repeat(5000);
         let json = format!(r#"{{"spec":{deep},"status":{deep}}}"#);
-        let (opened, sealed) = open(json.as_bytes(), &PATHS).unwrap();
-        assert_eq!(joined(&sealed, &opened), json.as_bytes());
+        let (opened, raw) = open(json.as_bytes(), &PATHS).unwrap();
+        assert_eq!(joined(&raw, &opened), json.as_bytes());
     }
 }

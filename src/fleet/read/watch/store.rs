@@ -9,8 +9,8 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
-
+use super::lines::Lines;
+use crate::api::memory::Reservation;
 use crate::fleet::read::cursor::{Cursor, Position};
 use crate::fleet::read::item::Item;
 use crate::fleet::read::shown::{Namer, Shown};
@@ -21,10 +21,10 @@ use crate::fleet::view::{Pending, Unheard};
 pub(super) struct Entry {
     /// In member order.
     pub(super) copies: Vec<Arc<Item>>,
-    /// Who was unheard when clients were last told of this key.
+    /// The members that could not be read when clients were last told of this key.
     pub(super) unheard: Arc<Unheard>,
-    /// Its `ADDED` events, encoded for the first watch that begins with them.
-    pub(super) added: OnceLock<Bytes>,
+    /// Its `ADDED` events, kept for all the watches that join a hub and begin with them.
+    pub(super) added: OnceLock<(Lines, Reservation)>,
 }
 
 /// One event of one member.
@@ -38,12 +38,13 @@ pub(super) struct Event {
 /// An event and the copy that it replaced: enough to undo it and do it again.
 pub(super) type Cause = (Event, Option<Arc<Item>>);
 
-#[derive(Debug)]
+/// The entry of one key before and after a step.
+#[derive(Debug, Default)]
 pub(super) struct Change {
     before: Arc<Entry>,
     pub(super) after: Arc<Entry>,
-    /// The last state of a copy that was deleted.
-    last: Option<Arc<Item>>,
+    /// The last states of the copies that were deleted.
+    last: Vec<Arc<Item>>,
 }
 
 /// What a change means for one object that the client sees.
@@ -51,31 +52,31 @@ pub(super) struct Change {
 pub(super) enum Effect {
     Added(Shown),
     Modified(Shown),
-    /// The same copies, but who is unheard has changed, which may or may not show.
+    /// The copies are the same, but other members are unavailable, which may or may not show.
     Reconsidered(Shown, Arc<Unheard>),
     Deleted(Shown),
 }
 
 #[derive(Debug)]
-pub(super) struct Ledger {
+pub(super) struct Store {
     entries: BTreeMap<String, Arc<Entry>>,
     cursor: Cursor,
     unheard: Arc<Unheard>,
     fingerprints: Vec<u64>,
 }
 
-impl Ledger {
+impl Store {
     pub(super) fn new(cursor: Cursor, items: impl IntoIterator<Item = Item>) -> Self {
-        let mut ledger = Self {
+        let mut store = Self {
             entries: BTreeMap::new(),
             unheard: Arc::new(cursor.unheard()),
             fingerprints: vec![0; cursor.0.len()],
             cursor,
         };
         for item in items.into_iter().map(Arc::new) {
-            ledger.put(&item.key, item.member, Some(item.clone()));
+            store.put(&item.key, item.member, Some(item.clone()));
         }
-        ledger
+        store
     }
 
     pub(super) fn cursor(&self) -> &Cursor {
@@ -94,9 +95,18 @@ impl Ledger {
         self.entries.values().cloned().collect()
     }
 
+    /// The copies of a key, in member order.
+    pub(super) fn copies(&self, key: &str) -> &[Arc<Item>] {
+        self.entries.get(key).map_or(&[], |entry| &entry.copies)
+    }
+
     pub(super) fn copy(&self, key: &str, member: usize) -> Option<&Arc<Item>> {
-        let copies = &self.entries.get(key)?.copies;
-        copies.iter().find(|copy| copy.member == member)
+        self.copies(key).iter().find(|copy| copy.member == member)
+    }
+
+    /// Whether the member's events are being read.
+    pub(super) fn is_followed(&self, member: usize) -> bool {
+        self.cursor.0[member].version().is_some() && !self.is_down(member)
     }
 
     /// Moves a member's position on, never back: some servers give a deletion the object's version.
@@ -108,15 +118,19 @@ impl Ledger {
         }
     }
 
-    pub(super) fn apply(&mut self, event: &Event) -> Change {
-        let item = &event.item;
-        self.advance(item.member, &item.version);
-        let mut change = self.put(
-            &item.key,
-            item.member,
-            (!event.deleted).then(|| item.clone()),
-        );
-        change.last = event.deleted.then(|| item.clone());
+    /// Applies the events of several members about one key as one change.
+    pub(super) fn apply<'a>(&mut self, events: impl IntoIterator<Item = &'a Event>) -> Change {
+        let mut whole: Option<Change> = None;
+        for Event { item, deleted } in events {
+            self.advance(item.member, &item.version);
+            let mut change = self.put(&item.key, item.member, (!deleted).then(|| item.clone()));
+            if let Some(earlier) = whole {
+                (change.before, change.last) = (earlier.before, earlier.last);
+            }
+            change.last.extend(deleted.then(|| item.clone()));
+            whole = Some(change);
+        }
+        let change = whole.unwrap_or_default();
         // A fleet object has now been shown without the members that are down.
         if change.after.copies.iter().any(|copy| !copy.local) {
             for member in &self.unheard.down {
@@ -128,14 +142,14 @@ impl Ledger {
         change
     }
 
-    /// The member's copies stay, so that its outage deletes nothing.
+    /// Marks a member as down. Its copies stay, so that its outage deletes nothing.
     pub(super) fn lose(&mut self, member: usize) {
         if !self.is_down(member) {
             self.set_unheard(member, |unheard| &mut unheard.down);
         }
     }
 
-    /// For a member that holds no copy and is not expected to.
+    /// Stops expecting anything of a member, which must hold no copy.
     pub(super) fn excuse(&mut self, member: usize) -> Vec<Change> {
         self.cursor.0[member] = Position::Excused;
         self.set_unheard(member, |unheard| &mut unheard.excused);
@@ -183,18 +197,19 @@ impl Ledger {
         changes
     }
 
-    /// The changes that take a client from before `missed` to the present.
-    pub(super) fn replay(&self, missed: &[&Cause]) -> Vec<Change> {
-        let keys = missed.iter().map(|(event, _)| &event.item.key);
+    /// The changes that take a client from before the `missed` steps to the present.
+    pub(super) fn replay(&self, missed: &[Vec<&Cause>]) -> Vec<Change> {
+        let keys = missed.iter().flatten().map(|(event, _)| &event.item.key);
         let mut past = Self::new(self.cursor.clone(), []);
         past.unheard = self.unheard.clone();
         past.entries = keys
             .filter_map(|key| Some((key.clone(), self.entries.get(key)?.clone())))
             .collect();
-        for (event, replaced) in missed.iter().rev() {
+        for (event, replaced) in missed.iter().flatten().rev() {
             past.put(&event.item.key, event.item.member, replaced.clone());
         }
-        missed.iter().map(|(event, _)| past.apply(event)).collect()
+        let redo = |step: &Vec<&Cause>| past.apply(step.iter().map(|(event, _)| event));
+        missed.iter().map(redo).collect()
     }
 
     fn replace(&mut self, member: usize, items: Vec<Item>) -> Vec<Change> {
@@ -250,7 +265,7 @@ impl Ledger {
         Change {
             before,
             after,
-            last: None,
+            last: Vec::new(),
         }
     }
 
@@ -291,7 +306,7 @@ impl Change {
         Self {
             before: std::mem::replace(entry, after.clone()),
             after,
-            last: None,
+            last: Vec::new(),
         }
     }
 
@@ -316,13 +331,13 @@ impl Change {
         effects
     }
 
-    /// An object that is gone, with the state and version that its last copy ended in.
+    /// An object that is gone, with the state and version that its last copies ended in.
     fn at_its_end(&self, old: &Shown) -> Shown {
         let mut ended = old.clone();
-        if let ([part], Some(last)) = (ended.parts.as_mut_slice(), &self.last)
-            && part.member == last.member
-        {
-            *part = last.clone();
+        for part in &mut ended.parts {
+            if let Some(last) = self.last.iter().find(|last| last.member == part.member) {
+                *part = last.clone();
+            }
         }
         ended
     }

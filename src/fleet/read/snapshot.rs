@@ -1,32 +1,27 @@
-//! Reads a member's list one page at a time, sorted by key.
+//! Reads what a selection selects on one member: a sorted page, all of it, or its fingerprint.
 //!
 //! Members are always asked for pages, and never for `resourceVersion=0`: that keeps memory flat
 //! and avoids watch caches, which in most releases answer unsorted and ignore `limit`. Aggregated
 //! APIs do both anyway, so each page is sorted here.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
-use serde_json::Value;
+use futures::{FutureExt, Stream, TryStreamExt};
 
-use super::cursor::{Cursor, LONGEST_VERSION, Position};
+use super::cursor::{Cursor, MAX_VERSION_LENGTH, Position};
 use super::item::{Item, Unlinked};
+use super::pages::{self, PageSize, RawPage, is_over_budget};
 use super::selection::{NAME, Selection};
 use super::shown::Include;
 use super::table::{self, Columns};
 use crate::api::media::{Accept, View};
-use crate::api::split::ListReader;
-use crate::api::{ApiError, Query, Request, ResponseExt, limits};
+use crate::api::{ApiError, Query, Request, compute};
+use crate::fleet::gaps::Gaps;
+use crate::fleet::owners;
 use crate::fleet::references::subject_field;
-use crate::fleet::{Gaps, owners};
 use crate::translate::is_unconvertible;
-
-/// Twice what an API server gives itself for a list.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// The most that one watch holds of one member.
-const LARGEST_SNAPSHOT: usize = 1 << 30;
 
 /// Where a page begins.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,13 +49,16 @@ pub(super) struct Page {
     pub(super) next: Option<String>,
     pub(super) columns: Columns,
     pub(super) warnings: Vec<String>,
+    /// Whether the member sent the items in key order.
+    pub(super) came_sorted: bool,
+    /// See [`RawPage::fitting`].
+    pub(super) fitting: usize,
 }
 
 impl Page {
-    pub(super) fn fingerprint(&self) -> u64 {
-        self.items
-            .iter()
-            .fold(0, |all, item| all ^ item.fingerprint())
+    pub(super) fn sort(&mut self) {
+        self.items.sort_by(|left, right| left.key.cmp(&right.key));
+        self.items.dedup_by(|left, right| left.key == right.key);
     }
 }
 
@@ -71,17 +69,9 @@ pub(super) struct FirstPages {
     pub(super) cursor: Cursor,
 }
 
-enum Read {
-    Page(Page),
-    /// The page grew too large to hold, after this many objects.
-    Overflow(usize),
-}
-
 impl Selection {
-    /// A page size at which one page of every member is cheap to hold. Below 100 objects, the
-    /// requests would cost more than what they bring.
-    pub(super) fn page_size(&self) -> usize {
-        (1500 / self.scope().members.len().max(1)).clamp(100, 500)
+    pub(super) fn page_size(&self) -> PageSize {
+        PageSize::among(self.scope().members.len())
     }
 
     /// Runs `read` on each of `members` at once.
@@ -97,13 +87,18 @@ impl Selection {
             cursor: Cursor(vec![Position::Excused; scope.members.len()]),
         };
         let reads: Vec<F> = members.iter().copied().map(read).collect();
-        for (&member, page) in members.iter().zip(join_all(reads).await) {
+        let pages = join_all(reads).await;
+        if let Some(error) = common_refusal(&pages) {
+            return Err(error);
+        }
+        for (&member, page) in members.iter().zip(pages) {
             match page {
                 Ok(mut page) => {
                     first.gaps.warnings.append(&mut page.warnings);
                     first.cursor.0[member] = Position::At(page.version.clone());
                     first.pages.push((member, page));
                 }
+                Err(error) if is_over_budget(&error) => return Err(error),
                 Err(error) => first.gaps.note(scope, member, error)?,
             }
         }
@@ -118,11 +113,11 @@ impl Selection {
         &self,
         member: usize,
         start: &Start,
-        size: usize,
+        size: PageSize,
         depth: Depth,
     ) -> Result<Page, ApiError> {
         let query = self.query(member, |_| true);
-        let mut page = self.fetch(member, query, start, size, depth).await?;
+        let mut page = self.first_page(member, query, start, size, depth).await?;
         if let Start::Exactly(version) = start
             && !version.is_empty()
             && page.version != *version
@@ -132,35 +127,56 @@ impl Selection {
         Ok(page)
     }
 
-    /// All of a member's objects, as one page that a watch may keep.
-    pub(super) async fn snapshot(
+    /// All of a member's objects, as one unsorted page that a watch may keep.
+    pub(super) async fn snapshot(&self, member: usize, start: &Start) -> Result<Page, ApiError> {
+        let first = self.page(member, start, self.page_size(), Depth::Shown);
+        let caller = &self.view.origin.caller;
+        self.complete(member, first.await?, |item| item.keep(caller))
+            .await
+    }
+
+    /// Adds all later pages to the first, and calls `prepare` on each item as it comes.
+    pub(super) async fn complete(
+        &self,
+        member: usize,
+        mut all: Page,
+        prepare: impl Fn(&mut Item) -> Result<(), ApiError>,
+    ) -> Result<Page, ApiError> {
+        all.items.iter_mut().try_for_each(&prepare)?;
+        if let Some(token) = all.next.take() {
+            let (query, start) = (self.query(member, |_| true), Start::Continue(token));
+            let size = self.page_size().at_most(all.fitting);
+            let mut rest = pin!(self.pages(member, query, &start, size, Depth::Shown));
+            while let Some(mut page) = rest.try_next().await? {
+                page.items.iter_mut().try_for_each(&prepare)?;
+                all.items.append(&mut page.items);
+            }
+        }
+        Ok(all)
+    }
+
+    /// The version of a member's list, and the XOR of its items' fingerprints.
+    pub(super) async fn fingerprint(
         &self,
         member: usize,
         start: &Start,
-        depth: Depth,
-    ) -> Result<Page, ApiError> {
-        let mut all = self.page(member, start, self.page_size(), depth).await?;
-        all.items.iter_mut().for_each(Item::detach);
-        let mut held = 0;
-        while let Some(token) = all.next.take() {
-            let start = Start::Continue(token);
-            let mut page = self.page(member, &start, self.page_size(), depth).await?;
-            let weights = page
-                .items
+    ) -> Result<(Arc<str>, u64), ApiError> {
+        let (size, depth) = (self.page_size(), Depth::Versions);
+        let add = |sum, page: &Page| {
+            page.items
                 .iter()
-                .map(|it| it.object.len() + size_of::<Item>());
-            held += weights.sum::<usize>();
-            if held > LARGEST_SNAPSHOT {
-                let problem = format!(
-                    "it has more than the {LARGEST_SNAPSHOT} bytes that a watch can hold; use a narrower selector or /clusters/NAME"
-                );
-                return Err(ApiError::broken_reply(problem));
+                .fold(sum, |sum, it| sum ^ it.fingerprint())
+        };
+        let first = self.page(member, start, size, depth).await?;
+        let mut sum: u64 = add(0, &first);
+        if let Some(token) = first.next {
+            let (query, start) = (self.query(member, |_| true), Start::Continue(token));
+            let mut rest = pin!(self.pages(member, query, &start, size, depth));
+            while let Some(page) = rest.try_next().await? {
+                sum = add(sum, &page);
             }
-            page.items.iter_mut().for_each(Item::detach);
-            all.items.append(&mut page.items);
-            all.next = page.next;
         }
-        Ok(all)
+        Ok((first.version, sum))
     }
 
     /// The member's current version, and the proof that the caller may list there.
@@ -168,7 +184,8 @@ impl Selection {
         // A role may allow one name. Any other selector would make the member search.
         let mut query = self.query(member, |term| term.field == NAME);
         query.remove("labelSelector");
-        self.fetch(member, query, &Start::Latest, 1, Depth::Versions)
+        let size = self.page_size().at_most(1);
+        self.first_page(member, query, &Start::Latest, size, Depth::Versions)
             .await
     }
 
@@ -197,33 +214,42 @@ impl Selection {
             kind: latest.kind,
             ..Page::default()
         };
-        let mut next = Some(Start::Exactly(version.clone()));
-        while let Some(start) = next {
-            let query = self.query(member, |term| !(term.equal && term.field == NAME));
-            let page = match self
-                .fetch(member, query, &start, self.page_size(), depth)
-                .await
-            {
-                Ok(page) if page.version == *version => page,
-                Err(error) if error.fault().is_some() => return Err(error),
+        let query = self.query(member, |term| !(term.equal && term.field == NAME));
+        let start = Start::Exactly(version.clone());
+        let mut pages = pin!(self.pages(member, query, &start, self.page_size(), depth));
+        loop {
+            match pages.try_next().await {
+                Ok(None) => return Ok(found),
+                Ok(Some(page)) if page.version == *version => {
+                    let named = page.items.into_iter().filter(|item| item.name() == name);
+                    found.items.extend(named);
+                }
+                Err(error) if matches!(error.code().as_u16(), 429 | 503) => return Err(error),
                 _ => return Err(inexact()),
-            };
-            found
-                .items
-                .extend(page.items.into_iter().filter(|item| item.name() == name));
-            next = page.next.map(Start::Continue);
+            }
         }
-        Ok(found)
     }
 
-    async fn fetch(
+    async fn first_page(
+        &self,
+        member: usize,
+        query: Query,
+        start: &Start,
+        size: PageSize,
+        depth: Depth,
+    ) -> Result<Page, ApiError> {
+        let mut pages = pin!(self.pages(member, query, start, size, depth));
+        Ok(pages.try_next().await?.unwrap_or_default())
+    }
+
+    fn pages(
         &self,
         member: usize,
         mut query: Query,
         start: &Start,
-        mut size: usize,
+        size: PageSize,
         depth: Depth,
-    ) -> Result<Page, ApiError> {
+    ) -> impl Stream<Item = Result<Page, ApiError>> {
         match start {
             // Before 1.19 the match is ignored, and a version with a limit means the same.
             Start::Exactly(version) if !version.is_empty() => {
@@ -233,23 +259,9 @@ impl Selection {
             Start::Continue(token) => query.set("continue", token),
             Start::Latest | Start::Exactly(_) => {}
         }
-        loop {
-            let request = self.request(query.clone().with("limit", size.to_string()), depth, true);
-            let read = tokio::time::timeout(PATIENCE, self.read(member, request, depth)).await;
-            match read.map_err(|_| ApiError::broken_reply("a page of it did not end in time"))?? {
-                Read::Page(page)
-                    if page.next.is_some() && page.next.as_deref() == query.get("continue") =>
-                {
-                    return Err(ApiError::broken_reply("its pages go round in a circle"));
-                }
-                Read::Page(page) => return Ok(page),
-                Read::Overflow(count) if (2..=size).contains(&count) => size = count / 2,
-                Read::Overflow(_) => {
-                    let problem = format!("one page is larger than {} bytes", limits::DOCUMENT);
-                    return Err(ApiError::broken_reply(problem));
-                }
-            }
-        }
+        let list = self.request(query, depth, true);
+        pages::pages(&self.scope().members[member], list, size)
+            .and_then(move |page| self.parse(member, page, depth))
     }
 
     /// A list or watch on a member, asking for what `depth` needs in the client's form.
@@ -287,59 +299,35 @@ impl Selection {
         }
     }
 
-    async fn read(&self, member: usize, request: Request, depth: Depth) -> Result<Read, ApiError> {
-        let response = self.scope().members[member]
-            .call(request)
-            .await?
-            .success()
-            .await?;
-        let warnings = response.warnings();
-        let mut reader = ListReader::open(response.into_plain_body()).await?;
-        let (mut raw, mut held) = (Vec::new(), 0);
-        while let Some(bytes) = reader.next().await? {
-            held += bytes.len() + size_of::<Item>();
-            raw.push(bytes);
-            if held > limits::DOCUMENT {
-                return Ok(Read::Overflow(raw.len()));
-            }
+    async fn parse(&self, member: usize, raw: RawPage, depth: Depth) -> Result<Page, ApiError> {
+        if raw.version().len() > MAX_VERSION_LENGTH {
+            return Err(ApiError::broken_reply("its version is too long"));
         }
-
-        let fields = reader.fields().clone();
-        let field = |name: &str| fields.get(name).unwrap_or(&Value::Null);
-        let text = |name: &str| field("metadata")[name].as_str().unwrap_or_default();
-        let columns = match field("kind").as_str() {
-            _ if text("resourceVersion").len() > LONGEST_VERSION => {
-                return Err(ApiError::broken_reply("its version is too long"));
-            }
-            Some("Table") => {
-                Some(table::columns_of(field("columnDefinitions")).unwrap_or_default())
-            }
-            // A custom resource's list may have any kind. Taking other JSON for an empty list
-            // would tell the client that everything was deleted.
-            Some(kind)
-                if kind != "Status"
-                    && (kind.ends_with("List") || !text("resourceVersion").is_empty()) =>
-            {
-                None
-            }
-            _ => return Err(ApiError::broken_reply("it is not a list")),
+        let columns = (raw.kind() == "Table")
+            .then(|| table::columns_of(raw.field("columnDefinitions")).unwrap_or_default());
+        let mut page = Page {
+            kind: raw.kind().to_owned(),
+            version: raw.version().into(),
+            next: raw.next().map(str::to_owned),
+            columns: columns.clone().unwrap_or_default(),
+            warnings: raw.warnings,
+            fitting: raw.fitting,
+            ..Page::default()
         };
-        let copies = raw
-            .into_iter()
-            .map(|bytes| Item::read(&self.view, member, bytes, columns.as_ref()));
-        let mut items = self
-            .admit(member, copies.collect::<Result<_, _>>()?, depth)
-            .await?;
-        items.sort_by(|left, right| left.key.cmp(&right.key));
-        items.dedup_by(|left, right| left.key == right.key);
-        Ok(Read::Page(Page {
-            kind: field("kind").as_str().unwrap_or_default().to_owned(),
-            items,
-            version: text("resourceVersion").into(),
-            next: Some(text("continue").to_owned()).filter(|token| !token.is_empty()),
-            columns: columns.unwrap_or_default(),
-            warnings,
-        }))
+        let memory = Arc::new(raw.memory);
+        let read = |bytes| {
+            let mut copy = Item::read(&self.view, member, bytes, columns.as_ref())?;
+            copy.item.memory = Some(memory.clone());
+            Ok::<_, ApiError>(copy)
+        };
+        // Only the start of each object is read, so the time depends on their number.
+        let copies = compute::run(raw.items.len() * pages::OBJECT_OVERHEAD, || {
+            raw.items.into_iter().map(read).collect::<Result<_, _>>()
+        })?;
+        page.items = self.admit(member, copies, depth).await?;
+        page.came_sorted = page.items.is_sorted_by(|left, right| left.key <= right.key);
+        page.sort();
+        Ok(page)
     }
 
     /// The copies that are selected, with their owners looked up.
@@ -353,14 +341,25 @@ impl Selection {
         let copies = copies.into_iter().map(|copy| (copy.item, copy.referents));
         let (mut items, referents): (Vec<Item>, Vec<_>) = copies.unzip();
         if depth == Depth::Shown {
-            let links =
-                owners::resolve(self.scope(), &self.view.origin, member, &referents).await?;
+            let links = owners::resolve(self.scope(), &self.view.origin, member, &referents);
+            let links = links.boxed().await?;
             for (item, links) in items.iter_mut().zip(links) {
                 item.links = links;
             }
         }
         Ok(items)
     }
+}
+
+/// The refusal that every member gave in the same words, as one server would give it.
+fn common_refusal(pages: &[Result<Page, ApiError>]) -> Option<ApiError> {
+    let first = pages.first()?.as_ref().err()?;
+    let is_same = |page: &Result<Page, ApiError>| {
+        let error = page.as_ref().err();
+        error.is_some_and(|it| (it.code(), it.message()) == (first.code(), first.message()))
+    };
+    let agree = first.code().is_client_error() && pages.iter().all(is_same);
+    agree.then(|| first.clone().without_member())
 }
 
 /// Releases differ in how they refuse a version that they never had, as after a restore; some
