@@ -4,6 +4,7 @@
 //! target is only shown, since timings depend on the machine.
 
 mod h2load;
+mod installed;
 mod mock;
 mod objects;
 mod peers;

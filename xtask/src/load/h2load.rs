@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde_json::Value;
 
+use super::installed::program;
 use super::sample::Sample;
 use super::stage::Contender;
 use super::usage::Usage;
@@ -111,7 +112,7 @@ impl Route {
         let Access { url, token, .. } = &self.access;
         let urls: Vec<String> = job.paths.iter().map(|it| format!("{url}{it}")).collect();
         fs::write(folder.path().join("urls"), urls.join("\n"))?;
-        let mut command = process::command(super::peers::program("h2load", "nghttp2-client")?);
+        let mut command = process::command(program("h2load", "nghttp2-client")?);
         command.current_dir(folder.path());
         command.args(["--input-file=urls", "--log-file=log"]);
         command.arg(format!("--requests={}", job.requests));

@@ -3,15 +3,16 @@
 //! All verify the member, keep their connections, use one thread for each core and log nothing.
 //! Like kubemeld, they send the member a credential of their own.
 
+use std::fs;
 use std::net::{SocketAddr, TcpStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tempfile::TempDir;
 
 use super::h2load::Route;
+use super::installed::program;
 use super::usage::Usage;
 use crate::lab::release::V1_34;
 use crate::lab::{self, Access, Authority, Port, Process, Tool, process};
@@ -123,14 +124,4 @@ impl Peer {
             _running: (process, port, folder),
         })
     }
-}
-
-/// Debian puts servers in a folder that only root has on its `PATH`.
-pub(super) fn program(name: &str, package: &str) -> Result<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = env::split_paths(&path).chain(["/usr/sbin".into()]);
-    let found = folders
-        .map(|folder| folder.join(name))
-        .find(|it| it.is_file());
-    found.with_context(|| format!("the load test needs {name}; on Debian, install {package}"))
 }
