@@ -3,48 +3,46 @@
 //! A flag wins over the file. All problems are reported at once, each with its key.
 
 mod authentication;
+mod error;
 mod file;
+mod flags;
 mod journal;
 mod kubeconfig;
+mod limits;
+mod member;
 mod members;
 mod names;
+mod origin;
 mod policy;
 mod scopes;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod timeouts;
 
-use std::fmt::{self, Display};
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) use authentication::{Authentication, Oidc, Tls, TokenReview};
+use error::ConfigError;
 use file::File;
-pub(crate) use file::{Limits, LogFormat};
+pub(crate) use file::LogFormat;
+pub(crate) use flags::Flags;
 use journal::JournalKeys;
 pub(crate) use kubeconfig::read as read_kubeconfig;
-pub(crate) use members::MemberConfig;
+pub(crate) use limits::Limits;
+use member::Defaults;
+pub(crate) use member::MemberConfig;
+pub(crate) use names::FLEET_CONTEXT;
+pub(crate) use origin::read_small;
+#[allow(unused_imports)] // TRANSITION
+pub(crate) use policy::{Marks, MemberFields};
 pub(crate) use policy::{PolicyChoices, ScopePolicy};
 pub(crate) use scopes::ScopeConfig;
 pub(crate) use secrets::SecretSource;
 
-/// The context of the written kubeconfig that points at `/`, and so no member's name.
-pub(crate) const FLEET_CONTEXT: &str = "fleet";
 const DEFAULT_PORT: u16 = 7443;
-
-/// What the command line said.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Flags {
-    pub(crate) config: Option<PathBuf>,
-    pub(crate) kubeconfig: Option<PathBuf>,
-    pub(crate) contexts: Vec<String>,
-    pub(crate) rules: Vec<PathBuf>,
-    pub(crate) listen: Option<String>,
-    pub(crate) state_dir: Option<PathBuf>,
-    pub(crate) write_kubeconfig: Option<PathBuf>,
-    pub(crate) policy: PolicyChoices,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -73,41 +71,6 @@ pub(crate) struct Config {
     /// The kubeconfig files that the members came from.
     pub(crate) kubeconfigs: Vec<PathBuf>,
 }
-
-/// One or more problems, a line each.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct ConfigError(Vec<String>);
-
-impl ConfigError {
-    fn one(problem: impl Display) -> Self {
-        Self(vec![problem.to_string()])
-    }
-
-    fn add(&mut self, problem: impl Display) {
-        self.0.push(problem.to_string());
-    }
-
-    /// Notes the problems of `result` and carries on.
-    fn keep<T>(&mut self, result: Result<T, Self>) -> Option<T> {
-        result.map_err(|error| self.0.extend(error.0)).ok()
-    }
-}
-
-impl Display for ConfigError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.as_slice() {
-            [one] => formatter.write_str(one),
-            many => write!(
-                formatter,
-                "{} problems:\n  {}",
-                many.len(),
-                many.join("\n  ")
-            ),
-        }
-    }
-}
-
-impl std::error::Error for ConfigError {}
 
 impl Config {
     /// `/` and the named fleets.
@@ -139,22 +102,39 @@ impl Config {
             .map(File::read)
             .transpose()?
             .unwrap_or_default();
-        let defaults = flags.policy.clone().or(&file.policy());
+        let origin = &file.origin;
         let mut problems = ConfigError::default();
-        defaults.check(&file.key("serverVersion"), &mut problems);
+        let defaults = Defaults {
+            policy: PolicyChoices {
+                member_fields: file.member_fields.clone(),
+                ..flags.policy.clone().or(&file.policy())
+            },
+            timeouts: file.timeouts.resolve(
+                &origin.key("timeouts"),
+                Default::default(),
+                &mut problems,
+            ),
+        };
+        defaults
+            .policy
+            .check(&origin.key("serverVersion"), &mut problems);
         let found = members::resolve(flags, &file, &defaults, &mut problems);
-        let root = scopes::root(&found, &defaults);
+        let root = scopes::root(&found, &defaults.policy);
         // Members from Secrets are not known yet, so any name or selector may come to match.
         let complete: &[MemberConfig] = if found.secret_sources.is_empty() {
             &found.members
         } else {
             &[]
         };
-        let fleets = scopes::fleets(&file, complete, &defaults, &mut problems);
-        let authentication = file
-            .authentication
-            .as_ref()
-            .map(|keys| keys.resolve(&file, &found.members, &mut problems));
+        let fleets = scopes::fleets(&file, complete, &defaults.policy, &mut problems);
+        let authentication = file.authentication.as_ref().map(|keys| {
+            keys.resolve(
+                origin,
+                &found.members,
+                !file.member_secrets.is_empty(),
+                &mut problems,
+            )
+        });
         if file
             .root_member
             .as_ref()
@@ -162,7 +142,7 @@ impl Config {
         {
             problems.add(format!(
                 "{}: it must be one of members",
-                file.key("rootMember")
+                origin.key("rootMember")
             ));
         }
         let listen = problems.keep(listen_address(
@@ -172,13 +152,13 @@ impl Config {
         let metrics_listen = file
             .metrics_listen
             .as_ref()
-            .and_then(|given| problems.keep(address(&file.key("metricsListen"), given)));
-        let journal = file.journal.resolve(&file, &mut problems);
-        file.limits.check(&file, &mut problems);
-        let Some(listen) = listen.filter(|_| problems.0.is_empty()) else {
+            .and_then(|given| problems.keep(address(&origin.key("metricsListen"), given)));
+        let journal = file.journal.resolve(origin, &mut problems);
+        file.limits.check(origin, &mut problems);
+        let Some(listen) = listen.filter(|_| problems.is_empty()) else {
             return Err(problems);
         };
-        let in_file = |path: &Option<PathBuf>| path.as_ref().map(|path| file.resolve(path));
+        let in_file = |path: &Option<PathBuf>| path.as_ref().map(|path| origin.resolve(path));
         Ok(Self {
             members: found.members,
             root,
@@ -187,8 +167,8 @@ impl Config {
             root_member: file.root_member.clone(),
             authentication,
             tls: file.tls.as_ref().map(|tls| Tls {
-                cert_file: file.resolve(&tls.cert_file),
-                key_file: file.resolve(&tls.key_file),
+                cert_file: origin.resolve(&tls.cert_file),
+                key_file: origin.resolve(&tls.key_file),
                 ca_file: in_file(&tls.ca_file),
             }),
             metrics_listen,
@@ -197,7 +177,7 @@ impl Config {
             rules: file
                 .rules
                 .iter()
-                .map(|path| file.resolve(path))
+                .map(|path| origin.resolve(path))
                 .chain(flags.rules.clone())
                 .collect(),
             listen,
@@ -248,18 +228,4 @@ fn address(key: &str, given: &str) -> Result<SocketAddr, ConfigError> {
             "{key}: {given:?} is not an address such as 127.0.0.1:{DEFAULT_PORT}"
         ))
     })
-}
-
-/// Reads a file that a person wrote, refusing one that cannot be such a file.
-pub(crate) fn read_small(path: &Path) -> Result<Vec<u8>, String> {
-    use std::io::Read;
-    const MOST: u64 = 32 << 20;
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MOST + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read it: {error}"))?;
-    if bytes.len() as u64 > MOST {
-        return Err(format!("it is larger than {} MiB", MOST >> 20));
-    }
-    Ok(bytes)
 }

@@ -1,39 +1,56 @@
 //! One member cluster: its connections, its credential and its health.
 //!
-//! Whatever a member answers is an `Ok`, errors included. An `Err` means that it gave no answer,
-//! and its [`Fault`] says whether the request may have had an effect. While a member is known to
-//! be down, no request waits for it.
+//! Whatever a member's API server answers is an `Ok`, errors included. An `Err` means that it gave
+//! no answer, and its [`Fault`] says whether the request may have had an effect. A 403 or 404 from a
+//! gateway whose cluster is away, or from a server that is still starting, is no answer. While a
+//! member is known to be down, no request waits for it.
 
-mod credentials;
+mod credential;
 mod dial;
 mod document;
 mod endpoint;
 mod exec;
+mod fields;
 mod health;
+mod identity;
 mod impersonate;
 mod link;
+mod metrics;
+mod outgoing;
 mod paced;
-mod patience;
 mod pool;
+mod probe;
+mod prober;
+mod refusal;
 pub(crate) mod served;
+mod sources;
+mod timeouts;
 mod tls;
 mod written;
 
-use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, header};
-use tokio::sync::watch;
+use http::{Method, StatusCode};
+use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
-use crate::api::{ApiError, Body, Caller, Fault, Query, Request, Response, Upload, Verb};
+use crate::api::{ApiError, Body, Fault, Request, Response, Target, Verb};
 pub(crate) use document::fetch_document;
-pub(crate) use endpoint::{Endpoint, EndpointError};
+pub(crate) use endpoint::Endpoint;
+pub(crate) use fields::EndpointError;
 pub(crate) use health::Health;
 use health::Monitor;
+pub(crate) use identity::Identity;
 use link::Link;
+#[allow(unused_imports)] // TRANSITION
+pub(crate) use metrics::Metrics;
+use metrics::RequestMetrics;
+pub(crate) use outgoing::Outgoing;
+use prober::Prober;
+pub(crate) use timeouts::Timeouts;
 pub(crate) use tls::{KeyPairError, PROVIDER, certificates, signing_key};
 pub(crate) use written::{Written, recording_writes};
 
@@ -42,58 +59,39 @@ pub(crate) struct Member {
     name: String,
     address: String,
     /// `None` for a member whose kubeconfig entry cannot work.
-    link: Option<Arc<Link>>,
+    prober: Option<Arc<Prober>>,
     monitor: Arc<Monitor>,
+    metrics: Arc<RequestMetrics>,
     _probes: Option<AbortOnDropHandle<()>>,
 }
 
-/// A request for any path of a member.
-#[derive(Clone, Debug)]
-pub(crate) struct Outgoing {
-    pub(crate) method: Method,
-    /// Encoded, with its query.
-    pub(crate) path: String,
-    pub(crate) headers: HeaderMap,
-    pub(crate) caller: Arc<Caller>,
-    pub(crate) body: Bytes,
-    pub(crate) upload: Option<Upload>,
-    /// Whether it gets or lists objects.
-    pub(crate) is_brief_read: bool,
-}
-
-impl Outgoing {
-    /// A read with the proxy's own credential, such as of discovery.
-    pub(crate) fn get(path: impl Into<String>, accept: &'static str) -> Self {
-        Self {
-            method: Method::GET,
-            path: path.into(),
-            headers: HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(accept))]),
-            caller: Arc::default(),
-            body: Bytes::new(),
-            upload: None,
-            is_brief_read: false,
-        }
-    }
-
-    pub(crate) fn with_query(mut self, query: &Query) -> Self {
-        // Writing to a string cannot fail.
-        let _ = write!(self.path, "{query}");
-        self
-    }
-}
-
 impl Member {
-    /// Starts to probe the member in the background, until it is dropped.
+    /// Starts to probe the server in the background, until the result is dropped.
     pub(crate) fn start(name: &str, endpoint: Endpoint) -> Arc<Self> {
+        Self::start_identified(name, endpoint, None)
+    }
+
+    /// With `identified`, the member's [`Identity`] is read each time before it comes up, and every
+    /// change of it is signalled there.
+    pub(crate) fn start_identified(
+        name: &str,
+        endpoint: Endpoint,
+        identified: Option<Arc<Notify>>,
+    ) -> Arc<Self> {
         let address = endpoint.address();
-        let link = Arc::new(Link::new(name, endpoint));
         let monitor = Arc::new(Monitor::new(name, Health::Starting));
-        let probes = tokio::spawn(monitor.clone().keep_probing(link.clone()));
+        let prober = Arc::new(Prober::new(
+            Link::new(name, endpoint),
+            monitor.clone(),
+            identified,
+        ));
+        let probes = tokio::spawn(prober.clone().run());
         Arc::new(Self {
             name: name.to_owned(),
             address,
-            link: Some(link),
+            prober: Some(prober),
             monitor,
+            metrics: RequestMetrics::new(name),
             _probes: Some(AbortOnDropHandle::new(probes)),
         })
     }
@@ -103,16 +101,18 @@ impl Member {
         Arc::new(Self {
             name: name.to_owned(),
             address: String::new(),
-            link: None,
+            prober: None,
             monitor: Arc::new(Monitor::new(name, Health::Down(error.to_string().into()))),
+            metrics: RequestMetrics::new(name),
             _probes: None,
         })
     }
 
-    /// Takes new credentials or trust for the same address. Requests in flight carry on.
+    /// Takes new credentials, trust or timeouts for the same address. Requests in flight carry on,
+    /// unless the address now leads to another cluster.
     pub(crate) async fn update(&self, endpoint: Endpoint) {
-        if let Some(link) = &self.link {
-            link.update(endpoint).await;
+        if let Some(prober) = &self.prober {
+            prober.switch_to(endpoint).await;
         }
     }
 
@@ -120,49 +120,73 @@ impl Member {
         &self.name
     }
 
-    /// Where it is reached, for comparing; empty if it is unusable.
+    /// Where the member is reached, as text for comparing. It is empty if the member is unusable.
     pub(crate) fn address(&self) -> &str {
         &self.address
+    }
+
+    /// Which cluster last answered. It is `None` until the member has been up.
+    pub(crate) fn identity(&self) -> Option<Identity> {
+        self.prober.as_ref()?.identity()
+    }
+
+    /// The uid of the cluster's `kube-system` namespace, if that is known.
+    pub(crate) fn cluster_uid(&self) -> Option<Arc<str>> {
+        self.identity()?.uid
     }
 
     pub(crate) fn health(&self) -> Health {
         self.monitor.health()
     }
 
-    /// Changes only when the member's state or the reason for it does.
+    /// The receiver is woken only when the member's state or the reason for it changes.
     pub(crate) fn watch_health(&self) -> watch::Receiver<Health> {
         self.monitor.subscribe()
     }
 
-    /// The 503 that a request would get at once, if the member is known to be down.
+    /// Whether the member is down only because its first probe took too long, and may yet answer.
+    pub(crate) fn may_be_slow(&self) -> bool {
+        (self.prober.as_ref()).is_some_and(|prober| prober.may_be_slow.load(Ordering::Relaxed))
+    }
+
+    /// The 503 that a request would get at once, if the member is known to be down. Call this only
+    /// when something needs the member, since it lets an exec plugin that keeps failing run again.
     pub(crate) fn check_up(&self) -> Result<(), ApiError> {
-        self.monitor.refusal().map_or(Ok(()), Err)
+        let Some(refusal) = self.monitor.refusal() else {
+            return Ok(());
+        };
+        self.monitor.wanted.store(true, Ordering::Relaxed);
+        Err(refusal)
     }
 
     /// How long the last probe took.
     pub(crate) fn latency(&self) -> Option<Duration> {
-        self.monitor.latency()
+        *self.monitor.latency.lock()
     }
 
+    #[allow(dead_code)] // TRANSITION
+    pub(crate) fn metrics(&self) -> Arc<RequestMetrics> {
+        self.metrics.clone()
+    }
+
+    /// Sends a request for a resource.
     pub(crate) async fn call(&self, request: Request) -> Result<Response, ApiError> {
-        // Behind `proxy`, a 401 is the application's and says nothing about our credential.
-        let relayed = request.target.subresource.as_deref() == Some("proxy");
-        let written = Written::begin(&self.name, &request);
+        self.check_up()?;
+        let (written, verb) = (Written::begin(&self.name, &request), request.verb_name());
+        let is_brief_read = request.method == Method::GET
+            && request.target.subresource.is_none()
+            && request.verb() != Verb::Watch;
         let outgoing = Outgoing {
             path: request.target.path()?,
-            is_brief_read: request.method == Method::GET
-                && request.target.subresource.is_none()
-                && request.verb() != Verb::Watch,
+            is_brief_read,
             method: request.method,
             headers: request.headers,
             caller: request.caller,
             body: request.body,
             upload: request.upload,
         };
-        let is_brief_read = outgoing.is_brief_read;
-        let mut answer = self
-            .exchange(outgoing.with_query(&request.query), relayed)
-            .await;
+        let outgoing = outgoing.with_query(&request.query);
+        let mut answer = self.observe(verb, outgoing, Some(&request.target)).await;
         if is_brief_read && let Ok(response) = &mut answer {
             let body = std::mem::replace(response.body_mut(), Body::empty());
             *response.body_mut() = body.gathered().await;
@@ -173,23 +197,90 @@ impl Member {
         answer
     }
 
+    /// Sends a request for any path.
     pub(crate) async fn send(&self, outgoing: Outgoing) -> Result<Response, ApiError> {
-        self.exchange(outgoing, false).await
+        self.observe("other", outgoing, None).await
     }
 
-    async fn exchange(&self, outgoing: Outgoing, relayed: bool) -> Result<Response, ApiError> {
-        self.check_up()?;
-        let Some(link) = &self.link else {
-            return Err(ApiError::unavailable("it has no address")
+    /// The prober, or the 503 of a member that is down.
+    fn reachable(&self) -> Result<&Prober, ApiError> {
+        match (self.monitor.refusal(), &self.prober) {
+            (None, Some(prober)) => Ok(prober),
+            (Some(refusal), _) => Err(refusal),
+            (None, None) => Err(ApiError::unavailable("it has no address")
                 .with_fault(Fault::NotSent)
-                .on_member(&self.name));
-        };
-        match link.send(&outgoing, relayed).await {
+                .on_member(&self.name)),
+        }
+    }
+
+    /// Makes the exchange within a span, and counts it.
+    async fn observe(
+        &self,
+        verb: &'static str,
+        outgoing: Outgoing,
+        target: Option<&Target>,
+    ) -> Result<Response, ApiError> {
+        let (prober, began) = (self.reachable()?, Instant::now());
+        // The query is left out, since that of an exec holds its command line.
+        let span = tracing::debug_span!(
+            "member",
+            member = self.name,
+            verb,
+            path = outgoing.path.split('?').next()
+        );
+        let answer = self
+            .exchange(prober, outgoing, target)
+            .instrument(span.clone())
+            .await;
+        let took = began.elapsed();
+        let code = answer.as_ref().ok().map(Response::status);
+        self.metrics.record(verb, code, took);
+        match &answer {
             Ok(response) => {
-                self.monitor.saw(response.status());
-                Ok(response)
+                tracing::debug!(parent: &span, code = response.status().as_u16(), ?took, "the member answered")
             }
-            Err(error) => Err(self.monitor.failed(&error)),
+            Err(error) => tracing::debug!(parent: &span, ?took, "{error}"),
+        }
+        answer
+    }
+
+    /// Passes on a 403 or 404 only if it is the word of an API server that is up and authorizing.
+    async fn exchange(
+        &self,
+        prober: &Prober,
+        mut outgoing: Outgoing,
+        target: Option<&Target>,
+    ) -> Result<Response, ApiError> {
+        // Behind `proxy`, the answer is an application's and says nothing about the member.
+        let relayed = target.is_some_and(|target| target.subresource.as_deref() == Some("proxy"));
+        let mut is_confirmed = relayed;
+        loop {
+            let sent = prober.link.send(&outgoing, relayed).await;
+            let mut response = sent.map_err(|error| self.monitor.failed(&error))?;
+            let status = response.status();
+            if status.is_success() {
+                self.monitor.serving.store(true, Ordering::Relaxed);
+            }
+            if is_confirmed || !matches!(status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) {
+                return Ok(response);
+            }
+            let needs_audit_id = prober.sends_audit_id.load(Ordering::Relaxed);
+            if let Some(target) = target
+                && Box::pin(refusal::is_missing_object(
+                    &mut response,
+                    target,
+                    needs_audit_id,
+                ))
+                .await?
+            {
+                return Ok(response);
+            }
+            drop(response);
+            tracing::debug!("confirming that the {status} is the API server's");
+            Box::pin(prober.confirm()).await?;
+            // The server may have come back between the refusal and the probe, so it is asked again,
+            // on the probe's connection. A request that was refused has changed nothing.
+            (is_confirmed, outgoing.is_brief_read) = (true, false);
         }
     }
 }

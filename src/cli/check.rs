@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{Failure, members, output};
 use crate::config::Config;
+use crate::member::Health;
 use crate::server::{self, Joined, Roster};
 use crate::translate::Translator;
 
@@ -29,7 +30,11 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
     );
     server::check_files(&config, &roster)?;
     roster.settled().await;
+    join_all(roster.all().iter().map(wait_if_slow)).await;
     output::print(&members::table(&roster))?;
+    for warning in warnings(&config, &roster) {
+        output::print(&format!("\nwarning: {warning}\n"))?;
+    }
     let checks = roster
         .all()
         .iter()
@@ -56,6 +61,39 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
         return Ok(ExitCode::SUCCESS);
     }
     Err(Failure::new(problems.join("\nerror: ")))
+}
+
+/// `serve` starts without a member that is slow to connect, and takes it in a little later.
+async fn wait_if_slow(joined: &Joined) {
+    if joined.member().may_be_slow() {
+        let (mut health, timeouts) = (joined.member().watch_health(), joined.config.timeouts());
+        let ready = async {
+            drop(health.wait_for(Health::is_up).await);
+            joined.offers.refresh().await;
+        };
+        let _ = tokio::time::timeout(timeouts.connect + timeouts.probe, ready).await;
+    }
+}
+
+/// What works, but perhaps not as the config's author expects.
+fn warnings(config: &Config, roster: &Roster) -> Vec<String> {
+    let members = roster.all();
+    let configs: Vec<_> = members.iter().map(|it| it.config.clone()).collect();
+    let orders = config.scopes().filter_map(|it| it.order_warning(&configs));
+    let unidentified = members.iter().filter_map(|member| {
+        let mut others = members
+            .iter()
+            .filter(|it| it.config.name != member.config.name);
+        let other = others.find(|other| other.shares_address_with(member))?;
+        member.member().identity()?.uid.is_none().then(|| {
+            format!(
+                "member {:?} has the address of {:?}, and its credential may not get the namespace \
+                 kube-system; allow that, so that kubemeld is sure whether they are one cluster",
+                member.config.name, other.config.name
+            )
+        })
+    });
+    orders.chain(unidentified).collect()
 }
 
 async fn check_member(config: &Config, joined: &Joined) -> Vec<String> {

@@ -77,6 +77,10 @@ pub(super) fn rows(roster: &Roster) -> Vec<[String; 4]> {
             (None, Health::Down(reason)) => format!("unreachable: {reason}"),
             (None, Health::Unauthorized(reason)) => format!("no working credentials: {reason}"),
         };
+        let status = match member.is_awaited() {
+            true => format!("new, and in no fleet until it answers; {status}"),
+            false => status,
+        };
         let config = &member.config;
         [
             config.name.clone(),

@@ -53,10 +53,10 @@ impl Args {
             policy: PolicyChoices {
                 read_only: self.read_only.then_some(true),
                 advertise: self.advertise,
-                server_version: None,
                 on_loss: self.on_loss,
                 on_member_down: self.on_member_down,
                 unmanaged: self.unmanaged,
+                ..PolicyChoices::default()
             },
             ..self.members.flags()
         }

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::File;
-use super::{ConfigError, MemberConfig};
+use super::error::ConfigError;
+use super::member::MemberConfig;
+use super::origin::Origin;
 
 /// How callers prove who they are. They are tried in the order of these keys.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -74,14 +75,15 @@ impl Authentication {
     /// Checks the keys, and anchors their paths at the config file.
     pub(super) fn resolve(
         &self,
-        file: &File,
+        origin: &Origin,
         members: &[MemberConfig],
+        has_member_secrets: bool,
         problems: &mut ConfigError,
     ) -> Self {
         let mut refuse = |key: &str, problem: &str| {
             problems.add(format!(
                 "{}: {problem}",
-                file.key(&format!("authentication{key}"))
+                origin.key(&format!("authentication{key}"))
             ))
         };
         if *self == Self::default() {
@@ -118,7 +120,7 @@ impl Authentication {
         {
             refuse(".tokenReview.member", "it must be one of members");
         }
-        if self.pass_through && (members.len() > 1 || !file.member_secrets.is_empty()) {
+        if self.pass_through && (members.len() > 1 || has_member_secrets) {
             refuse(
                 ".passThrough",
                 "it needs exactly one member, or one cluster's tokens would be shown to another",
@@ -130,7 +132,7 @@ impl Authentication {
             .chain([&mut resolved.client_ca_file, &mut resolved.token_file])
             .flatten()
         {
-            *path = file.resolve(path);
+            *path = origin.resolve(path);
         }
         resolved
     }

@@ -7,9 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::authentication::{Authentication, Tls};
+use super::error::ConfigError;
 use super::journal::JournalKeys;
+use super::limits::Limits;
+use super::origin::{Origin, read_small};
+use super::policy::{Marks, MemberFields, PolicyChoices};
 use super::secrets::SecretsEntry;
-use super::{ConfigError, PolicyChoices, read_small};
+use super::timeouts::TimeoutKeys;
 use crate::api::yaml;
 use crate::catalog::Advertise;
 use crate::fleet::{OnMemberDown, Unmanaged};
@@ -37,6 +41,9 @@ macro_rules! with_policy {
             on_member_down: Option<OnMemberDown>,
             /// What a write does to an unmanaged object that has several copies.
             unmanaged: Option<Unmanaged>,
+            /// Whether clients see kubemeld's own labels and annotations. By default they do, except
+            /// for those that are known to compare all metadata, such as Terraform's provider.
+            marks: Option<Marks>,
         }
 
         impl $name {
@@ -48,6 +55,8 @@ macro_rules! with_policy {
                     on_loss: self.on_loss,
                     on_member_down: self.on_member_down,
                     unmanaged: self.unmanaged,
+                    marks: self.marks,
+                    member_fields: Vec::new(),
                 }
             }
         }
@@ -100,8 +109,15 @@ with_policy! {
         pub(super) journal: JournalKeys,
         #[serde(default)]
         pub(super) limits: Limits,
+        /// The default of each member's.
+        #[serde(default)]
+        pub(super) timeouts: TimeoutKeys,
+        /// Fields that each member fills in for itself, beside those that kubemeld knows of. They are
+        /// never copied to another member, overwritten by `sync` or reported as drift.
+        #[serde(default)]
+        pub(super) member_fields: Vec<MemberFields>,
         #[serde(skip)]
-        path: Option<PathBuf>,
+        pub(super) origin: Origin,
     }
 }
 
@@ -118,6 +134,8 @@ with_policy! {
         /// For the selectors of fleets and of placement.
         #[serde(default)]
         pub(super) labels: BTreeMap<String, String>,
+        #[serde(default)]
+        pub(super) timeouts: TimeoutKeys,
     }
 }
 
@@ -127,7 +145,7 @@ with_policy! {
         pub(super) name: String,
         /// A selector of member labels, such as `region=eu,tier in (prod,staging)`.
         pub(super) selector: Option<String>,
-        /// Member names. They keep the order of the top-level list.
+        /// Member names. Their order does not count: the top-level list decides an object's home.
         pub(super) members: Option<Vec<String>>,
     }
 }
@@ -140,47 +158,6 @@ pub(crate) enum LogFormat {
     Text,
     /// One object per line.
     Json,
-}
-
-/// What one caller may have open at once. Past a limit the answer is 429.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Limits {
-    /// Requests in flight, not counting streams.
-    pub(crate) requests_per_caller: usize,
-    /// Watches, followed logs, execs and port forwards.
-    pub(crate) streams_per_caller: usize,
-    /// How long a member's word on a token or a permission is trusted. Open watches are checked
-    /// this often, and end when their caller has lost access.
-    pub(crate) recheck_seconds: u16,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            requests_per_caller: 1_000,
-            streams_per_caller: 10_000,
-            recheck_seconds: 10,
-        }
-    }
-}
-
-impl Limits {
-    pub(crate) fn recheck(&self) -> std::time::Duration {
-        std::time::Duration::from_secs(self.recheck_seconds.into())
-    }
-
-    pub(super) fn check(&self, file: &File, problems: &mut ConfigError) {
-        for (key, limit) in [
-            ("limits.requestsPerCaller", self.requests_per_caller),
-            ("limits.streamsPerCaller", self.streams_per_caller),
-            ("limits.recheckSeconds", self.recheck_seconds.into()),
-        ] {
-            if limit == 0 {
-                problems.add(format!("{}: it must be at least 1", file.key(key)));
-            }
-        }
-    }
 }
 
 impl File {
@@ -219,28 +196,9 @@ impl File {
             return Err(failed(&"kind: it must be Config"));
         }
         Ok(Self {
-            path: Some(path.to_owned()),
+            origin: Origin(Some(path.to_owned())),
             ..file
         })
-    }
-
-    /// A key as messages name it.
-    pub(super) fn key(&self, key: &str) -> String {
-        match &self.path {
-            Some(path) => format!("{}: {key}", path.display()),
-            None => key.to_owned(),
-        }
-    }
-
-    pub(super) fn resolve(&self, path: &Path) -> PathBuf {
-        if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), std::env::home_dir()) {
-            return home.join(rest);
-        }
-        self.path
-            .as_deref()
-            .and_then(Path::parent)
-            .unwrap_or(Path::new(""))
-            .join(path)
     }
 }
 

@@ -6,9 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file::File;
-use super::kubeconfig::Kubeconfigs;
-use super::{ConfigError, MemberConfig};
+use super::error::ConfigError;
+use super::origin::Origin;
 
 /// Where writes that not every member has yet are kept. The default is a file in the state folder.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -30,7 +29,7 @@ pub(crate) struct JournalKeys {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct JournalSecrets {
     /// The kubeconfig context of the cluster that holds them. It need not be a member.
-    context: String,
+    pub(super) context: String,
     pub(crate) namespace: String,
     /// A file of at least 32 random characters, the same for all replicas. It seals the entries.
     pub(crate) key_file: PathBuf,
@@ -42,7 +41,7 @@ impl JournalKeys {
     }
 
     /// Checks the keys, and anchors the path at the config file.
-    pub(super) fn resolve(&self, file: &File, problems: &mut ConfigError) -> Self {
+    pub(super) fn resolve(&self, origin: &Origin, problems: &mut ConfigError) -> Self {
         let mistakes = [
             (
                 "volatile",
@@ -63,32 +62,16 @@ impl JournalKeys {
         for (key, _, problem) in mistakes.into_iter().filter(|(_, made, _)| *made) {
             problems.add(format!(
                 "{}: {problem}",
-                file.key(&format!("journal.{key}"))
+                origin.key(&format!("journal.{key}"))
             ));
         }
         let anchored = |secrets: JournalSecrets| JournalSecrets {
-            key_file: file.resolve(&secrets.key_file),
+            key_file: origin.resolve(&secrets.key_file),
             ..secrets
         };
         Self {
             secrets: self.secrets.clone().map(anchored),
             ..self.clone()
         }
-    }
-}
-
-impl JournalSecrets {
-    pub(super) fn host(
-        &self,
-        file: &File,
-        kubeconfigs: &Kubeconfigs,
-        problems: &mut ConfigError,
-    ) -> MemberConfig {
-        MemberConfig::host(
-            &file.key("journal.secrets"),
-            &self.context,
-            kubeconfigs,
-            problems,
-        )
     }
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 
-use super::{ConfigError, read_small};
+use super::error::ConfigError;
+use super::origin::read_small;
 use crate::api::yaml;
 use crate::member::EndpointError;
 

@@ -6,100 +6,16 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::error::ConfigError;
 use super::file::{File, MemberEntry};
+use super::flags::Flags;
 use super::kubeconfig::{Access, Kubeconfigs};
+use super::member::{Defaults, MemberConfig};
+use super::names::{self, FLEET_CONTEXT};
 use super::secrets::{self, SecretSource};
-use super::{ConfigError, FLEET_CONTEXT, Flags, PolicyChoices, ScopePolicy, names};
 use crate::api::selector::{is_label_key, is_label_value};
-use crate::member::{Endpoint, EndpointError};
+use crate::member::{EndpointError, Timeouts};
 use crate::translate::OnLoss;
-
-#[derive(Clone, Debug)]
-pub(crate) struct MemberConfig {
-    pub(crate) name: String,
-    pub(crate) context: String,
-    pub(crate) namespace: Option<String>,
-    pub(crate) labels: BTreeMap<String, String>,
-    /// No scope may write to it.
-    pub(crate) read_only: bool,
-    /// No scope may write to it what it cannot hold.
-    pub(crate) refuses_loss: bool,
-    /// The policy of `/clusters/NAME`.
-    pub(crate) policy: ScopePolicy,
-    access: Result<Access, EndpointError>,
-}
-
-impl MemberConfig {
-    /// With no settings of its own.
-    pub(super) fn new(
-        name: &str,
-        context: &str,
-        access: Result<Access, EndpointError>,
-        policy: &PolicyChoices,
-    ) -> Self {
-        Self {
-            name: name.to_owned(),
-            context: context.to_owned(),
-            namespace: None,
-            labels: BTreeMap::new(),
-            read_only: false,
-            refuses_loss: false,
-            policy: policy.clone().settle(&format!("/clusters/{name}")),
-            access,
-        }
-    }
-
-    /// A cluster that holds Secrets of the proxy's, named at `key` by its context.
-    pub(super) fn host(
-        key: &str,
-        context: &str,
-        kubeconfigs: &Kubeconfigs,
-        problems: &mut ConfigError,
-    ) -> Self {
-        let host = Self::new(
-            context,
-            context,
-            kubeconfigs.access(context),
-            &PolicyChoices::default(),
-        );
-        if let Err(error) = host.endpoint() {
-            problems.add(format!("{key}.context {context:?}: {error}"));
-        }
-        host
-    }
-
-    /// The file of the CA, which unlike a credential's is not read again by itself.
-    pub(super) fn authority_file(&self) -> Option<PathBuf> {
-        self.access
-            .as_ref()
-            .ok()?
-            .cluster
-            .certificate_authority
-            .as_ref()
-            .map(PathBuf::from)
-    }
-
-    /// Changes with anything that [`Self::endpoint`] is made from.
-    pub(crate) fn fingerprint(&self) -> u64 {
-        let access = self
-            .access
-            .as_ref()
-            .map(|access| (&access.cluster, &access.user))
-            .map_err(ToString::to_string);
-        let mut described = serde_json::json!(access);
-        described.sort_all_objects();
-        let authority = self
-            .authority_file()
-            .and_then(|path| super::read_small(&path).ok())
-            .unwrap_or_default();
-        xxhash_rust::xxh3::xxh3_64(&[described.to_string().into_bytes(), authority].concat())
-    }
-
-    pub(crate) fn endpoint(&self) -> Result<Endpoint, EndpointError> {
-        let access = self.access.as_ref().map_err(Clone::clone)?;
-        Endpoint::new(&access.cluster, &access.user)
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Found {
@@ -117,13 +33,14 @@ struct Candidate<'a> {
     context: String,
     namespace: Option<String>,
     access: Result<Access, EndpointError>,
+    timeouts: Timeouts,
 }
 
 /// Reads each kubeconfig once, and only if a member needs it. `None` is the ambient one.
 #[derive(Default)]
-struct Shelf(BTreeMap<Option<PathBuf>, Option<Kubeconfigs>>);
+struct KubeconfigCache(BTreeMap<Option<PathBuf>, Option<Kubeconfigs>>);
 
-impl Shelf {
+impl KubeconfigCache {
     fn open(&mut self, path: Option<&Path>, problems: &mut ConfigError) -> Option<&Kubeconfigs> {
         let slot = self.0.entry(path.map(Path::to_owned));
         slot.or_insert_with(|| problems.keep(Kubeconfigs::load(path)))
@@ -134,22 +51,23 @@ impl Shelf {
 pub(super) fn resolve(
     flags: &Flags,
     file: &File,
-    defaults: &PolicyChoices,
+    defaults: &Defaults,
     problems: &mut ConfigError,
 ) -> Found {
-    let common = flags
-        .kubeconfig
-        .clone()
-        .or_else(|| file.kubeconfig.as_ref().map(|path| file.resolve(path)));
+    let common = flags.kubeconfig.clone().or_else(|| {
+        file.kubeconfig
+            .as_ref()
+            .map(|path| file.origin.resolve(path))
+    });
     let named =
         !(flags.contexts.is_empty() && file.members.is_empty() && file.member_secrets.is_empty());
     if !flags.contexts.is_empty() && !file.members.is_empty() {
         problems.add(format!(
             "{}: name the members here or with --context, not both",
-            file.key("members")
+            file.origin.key("members")
         ));
     }
-    let mut shelf = Shelf::default();
+    let mut cache = KubeconfigCache::default();
     let contexts: Vec<String> = if named {
         flags
             .contexts
@@ -159,13 +77,13 @@ pub(super) fn resolve(
             .into_iter()
             .collect()
     } else {
-        every_context(shelf.open(common.as_deref(), problems), problems)
+        every_context(cache.open(common.as_deref(), problems), problems)
     };
     let implied: Vec<MemberEntry> = contexts.into_iter().map(MemberEntry::of_context).collect();
     let mut candidates = Vec::new();
     for (index, entry) in file.members.iter().chain(&implied).enumerate() {
         let key = if index < file.members.len() {
-            file.key(&format!("members[{index}]"))
+            file.origin.key(&format!("members[{index}]"))
         } else {
             "--context".to_owned()
         };
@@ -175,9 +93,16 @@ pub(super) fn resolve(
             &file.members[..index.min(file.members.len())],
             problems,
         );
-        let own = entry.kubeconfig.as_ref().map(|path| file.resolve(path));
-        if let Some(kubeconfigs) = shelf.open(own.as_deref().or(common.as_deref()), problems) {
-            candidates.extend(problems.keep(candidate(entry, &key, kubeconfigs)));
+        let timeouts =
+            entry
+                .timeouts
+                .resolve(&format!("{key}.timeouts"), defaults.timeouts, problems);
+        let own = entry
+            .kubeconfig
+            .as_ref()
+            .map(|path| file.origin.resolve(path));
+        if let Some(kubeconfigs) = cache.open(own.as_deref().or(common.as_deref()), problems) {
+            candidates.extend(problems.keep(candidate(entry, &key, kubeconfigs, timeouts)));
         }
     }
     let members = name_all(candidates, defaults);
@@ -196,15 +121,30 @@ pub(super) fn resolve(
     let hosts = file
         .member_secrets
         .first()
-        .and_then(|_| shelf.open(common.as_deref(), problems));
+        .and_then(|_| cache.open(common.as_deref(), problems));
     let secret_sources = hosts
-        .map(|hosts| secrets::sources(file, hosts, defaults, problems))
+        .map(|hosts| {
+            secrets::sources(
+                &file.member_secrets,
+                &file.origin,
+                hosts,
+                defaults,
+                problems,
+            )
+        })
         .unwrap_or_default();
     let journal_host = file.journal.secrets.as_ref().and_then(|secrets| {
-        let kubeconfigs = shelf.open(common.as_deref(), problems)?;
-        Some(secrets.host(file, kubeconfigs, problems))
+        let kubeconfigs = cache.open(common.as_deref(), problems)?;
+        let key = file.origin.key("journal.secrets");
+        Some(MemberConfig::host(
+            &key,
+            &secrets.context,
+            kubeconfigs,
+            defaults,
+            problems,
+        ))
     });
-    let kubeconfigs = shelf
+    let kubeconfigs = cache
         .0
         .into_values()
         .flatten()
@@ -272,6 +212,7 @@ fn candidate<'a>(
     entry: &'a MemberEntry,
     key: &str,
     kubeconfigs: &Kubeconfigs,
+    timeouts: Timeouts,
 ) -> Result<Candidate<'a>, ConfigError> {
     let known = kubeconfigs.context_names();
     let by_name = entry
@@ -296,10 +237,11 @@ fn candidate<'a>(
         context: context.to_owned(),
         namespace: kubeconfigs.namespace(context),
         access: kubeconfigs.access(context),
+        timeouts,
     })
 }
 
-fn name_all(candidates: Vec<Candidate<'_>>, defaults: &PolicyChoices) -> Vec<MemberConfig> {
+fn name_all(candidates: Vec<Candidate<'_>>, defaults: &Defaults) -> Vec<MemberConfig> {
     let given: Vec<&str> = candidates
         .iter()
         .filter_map(|member| member.entry.name.as_deref())
@@ -314,6 +256,7 @@ fn name_all(candidates: Vec<Candidate<'_>>, defaults: &PolicyChoices) -> Vec<Mem
                       context,
                       namespace,
                       access,
+                      timeouts,
                   }: Candidate<'_>| {
         let name = entry
             .name
@@ -321,12 +264,13 @@ fn name_all(candidates: Vec<Candidate<'_>>, defaults: &PolicyChoices) -> Vec<Mem
             .or_else(|| derived.next())
             .unwrap_or_default();
         let own = entry.policy();
+        let policy = own.clone().or(&defaults.policy);
         MemberConfig {
             read_only: own.read_only == Some(true),
             refuses_loss: own.on_loss == Some(OnLoss::Refuse),
             labels: entry.labels.clone(),
             namespace,
-            ..MemberConfig::new(&name, &context, access, &own.or(defaults))
+            ..MemberConfig::new(&name, &context, access, &Defaults { policy, timeouts })
         }
     };
     candidates.into_iter().map(finish).collect()

@@ -3,9 +3,10 @@
 //! Members store these names in annotations, so a derived one depends on its context alone unless
 //! two would be equal.
 
-use super::FLEET_CONTEXT;
 use crate::api::selector::is_label_value;
 
+/// The context of the written kubeconfig that points at `/`, and so no member's name.
+pub(crate) const FLEET_CONTEXT: &str = "fleet";
 pub(super) const RULE: &str = "a name is up to 63 letters, digits, '-', '_' and '.', and starts and ends with a letter or digit";
 
 pub(super) fn is_valid(name: &str) -> bool {

@@ -1,10 +1,32 @@
 //! The settings that each scope has. A scope takes those it does not set from the top level.
 
-use super::ConfigError;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::error::ConfigError;
 use crate::catalog::Advertise;
 use crate::fleet::{OnMemberDown, Unmanaged};
 use crate::schema::Release;
 use crate::translate::OnLoss;
+
+/// Whether clients see the `kubemeld.io/*` labels and annotations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Marks {
+    Shown,
+    Hidden,
+}
+
+/// Fields of one kind that belong to each member.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MemberFields {
+    /// The kind's API group. The default is any.
+    pub(crate) group: Option<String>,
+    pub(crate) kind: String,
+    /// Paths as in rule files, such as `.spec.nodes[*].id`.
+    pub(crate) paths: Vec<String>,
+}
 
 /// What one place in the config, or the command line, set.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +37,9 @@ pub(crate) struct PolicyChoices {
     pub(crate) on_loss: Option<OnLoss>,
     pub(crate) on_member_down: Option<OnMemberDown>,
     pub(crate) unmanaged: Option<Unmanaged>,
+    pub(crate) marks: Option<Marks>,
+    /// Only the top level has these.
+    pub(crate) member_fields: Vec<MemberFields>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +51,9 @@ pub(crate) struct ScopePolicy {
     pub(crate) on_loss: OnLoss,
     pub(crate) on_member_down: OnMemberDown,
     pub(crate) unmanaged: Unmanaged,
+    /// `None` leaves it to each client's `User-Agent`.
+    pub(crate) marks: Option<Marks>,
+    pub(crate) member_fields: Vec<MemberFields>,
 }
 
 impl PolicyChoices {
@@ -37,6 +65,8 @@ impl PolicyChoices {
             on_loss: self.on_loss.or(other.on_loss),
             on_member_down: self.on_member_down.or(other.on_member_down),
             unmanaged: self.unmanaged.or(other.unmanaged),
+            marks: self.marks.or(other.marks),
+            member_fields: [self.member_fields, other.member_fields.clone()].concat(),
         }
     }
 
@@ -83,6 +113,8 @@ impl PolicyChoices {
             on_loss: self.on_loss.unwrap_or_default(),
             on_member_down: self.on_member_down.unwrap_or(on_member_down),
             unmanaged: self.unmanaged.unwrap_or_default(),
+            marks: self.marks,
+            member_fields: self.member_fields,
         }
     }
 }

@@ -1,8 +1,11 @@
 //! Resolves the scopes of several members: `/` and each `/fleets/NAME`.
 
+use super::error::ConfigError;
 use super::file::{File, FleetEntry};
+use super::member::MemberConfig;
 use super::members::Found;
-use super::{ConfigError, MemberConfig, PolicyChoices, ScopePolicy, names};
+use super::names;
+use super::policy::{PolicyChoices, ScopePolicy};
 use crate::api::selector::LabelSelector;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +30,25 @@ impl ScopeConfig {
             }
             Selection::Names(names) => names.contains(&member.name),
         }
+    }
+
+    /// Says so if this fleet names its members in another order than `members`, whose order counts.
+    pub(crate) fn order_warning(&self, members: &[MemberConfig]) -> Option<String> {
+        let Selection::Names(names) = &self.selection else {
+            return None;
+        };
+        let position = |name: &String| members.iter().position(|member| member.name == *name);
+        let included = members.iter().filter(|member| self.includes(member));
+        let order: Vec<&str> = included.map(|member| member.name.as_str()).collect();
+        (!names.iter().filter_map(position).is_sorted()).then(|| {
+            format!(
+                "{} lists its members as {}, but their order is that of the top-level members: {}. \
+                 An object's home is the first of those that holds it; to change that, reorder the top-level list",
+                self.path,
+                names.join(", "),
+                order.join(", ")
+            )
+        })
     }
 }
 
@@ -53,7 +75,7 @@ pub(super) fn fleets(
 ) -> Vec<ScopeConfig> {
     let mut fleets: Vec<ScopeConfig> = Vec::new();
     for (index, entry) in file.fleets.iter().enumerate() {
-        let (key, name) = (file.key(&format!("fleets[{index}]")), &entry.name);
+        let (key, name) = (file.origin.key(&format!("fleets[{index}]")), &entry.name);
         if !names::is_valid(name) {
             problems.add(format!(
                 "{key}.name: {name:?} is not valid: {}",

@@ -12,9 +12,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::file::File;
+use super::error::ConfigError;
 use super::kubeconfig::{Access, Kubeconfigs};
-use super::{ConfigError, MemberConfig, PolicyChoices, names};
+use super::member::{Defaults, MemberConfig};
+use super::names;
+use super::origin::Origin;
+use super::timeouts::TimeoutKeys;
 use crate::api::selector::LabelSelector;
 use crate::api::{object, yaml};
 use crate::member::EndpointError;
@@ -37,6 +40,9 @@ pub(super) struct SecretsEntry {
     /// Let a Secret name files of kubemeld's machine.
     #[serde(default)]
     allow_files: bool,
+    /// For the members that these Secrets describe.
+    #[serde(default)]
+    timeouts: TimeoutKeys,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -54,28 +60,36 @@ pub(crate) struct SecretSource {
     /// The cluster that holds the Secrets.
     pub(crate) host: MemberConfig,
     entry: SecretsEntry,
-    defaults: PolicyChoices,
+    defaults: Defaults,
 }
 
 pub(super) fn sources(
-    file: &File,
+    entries: &[SecretsEntry],
+    origin: &Origin,
     kubeconfigs: &Kubeconfigs,
-    defaults: &PolicyChoices,
+    defaults: &Defaults,
     problems: &mut ConfigError,
 ) -> Vec<SecretSource> {
     let source = |(index, entry): (usize, &SecretsEntry)| {
-        let key = file.key(&format!("memberSecrets[{index}]"));
-        let host = MemberConfig::host(&key, &entry.context, kubeconfigs, problems);
+        let key = origin.key(&format!("memberSecrets[{index}]"));
+        let host = MemberConfig::host(&key, &entry.context, kubeconfigs, defaults, problems);
         if let Some(Err(error)) = entry.selector.as_deref().map(LabelSelector::parse) {
             problems.add(format!("{key}.selector: {error}"));
         }
         SecretSource {
             host,
             entry: entry.clone(),
-            defaults: defaults.clone(),
+            defaults: Defaults {
+                policy: defaults.policy.clone(),
+                timeouts: entry.timeouts.resolve(
+                    &format!("{key}.timeouts"),
+                    defaults.timeouts,
+                    problems,
+                ),
+            },
         }
     };
-    file.member_secrets.iter().enumerate().map(source).collect()
+    entries.iter().enumerate().map(source).collect()
 }
 
 impl SecretSource {
@@ -107,21 +121,21 @@ impl SecretSource {
                 let cluster = object::label(secret, CLUSTER_API_LABEL)?;
                 let is_kubeconfig =
                     object::name(secret).strip_suffix("-kubeconfig") == Some(cluster);
-                is_kubeconfig.then(|| (cluster.to_owned(), from_kubeconfig(secret)))?
+                let access = is_kubeconfig.then(|| from_kubeconfig(secret))?;
+                (cluster.to_owned(), access.and_then(|it| self.permitted(it)))
             }
             SecretFormat::ArgoCd => (
                 data(secret, "name").unwrap_or_else(|_| object::name(secret).to_owned()),
-                from_argo(secret),
+                from_argo(secret).and_then(|access| match is_in_cluster(&access) {
+                    // Nothing of the Secret is kept, so it cannot send this credential elsewhere.
+                    true => self.host.access.clone(),
+                    false => self.permitted(access),
+                }),
             ),
         };
         let name = names::for_contexts(&[&cluster], taken).pop()?;
         let origin = format!("secret/{}", object::name(secret));
-        let mut member = MemberConfig::new(
-            &name,
-            &origin,
-            access.and_then(|access| self.permitted(access)),
-            &self.defaults,
-        );
+        let mut member = MemberConfig::new(&name, &origin, access, &self.defaults);
         member.labels = BTreeMap::deserialize(&secret["metadata"]["labels"]).unwrap_or_default();
         Some(member)
     }
@@ -176,9 +190,28 @@ fn from_kubeconfig(secret: &Value) -> Result<Access, EndpointError> {
     kubeconfigs.access(context.unwrap_or_default())
 }
 
+fn is_in_cluster_server(server: &str) -> bool {
+    server.trim().trim_end_matches('/') == "https://kubernetes.default.svc"
+}
+
+/// Whether this is how Argo CD describes the cluster that it runs in, which is the one that holds
+/// its Secrets: by the address that pods use, with no credential.
+fn is_in_cluster(Access { cluster, user }: &Access) -> bool {
+    let fields = json!(user);
+    let mut fields = fields.as_object().into_iter().flat_map(|it| it.values());
+    cluster.server.as_deref().is_some_and(is_in_cluster_server)
+        && fields.all(|field| field.is_null() || field == "")
+}
+
 fn from_argo(secret: &Value) -> Result<Access, EndpointError> {
     let malformed = |_| EndpointError::new("config", "it is not an Argo CD cluster config");
-    let config: Value = serde_json::from_str(&data(secret, "config")?).map_err(malformed)?;
+    let config: Value = match data(secret, "config") {
+        Ok(config) => serde_json::from_str(&config).map_err(malformed)?,
+        Err(_) if data(secret, "server").is_ok_and(|server| is_in_cluster_server(&server)) => {
+            json!({})
+        }
+        Err(missing) => return Err(missing),
+    };
     if !config["awsAuthConfig"].is_null() {
         return Err(EndpointError::new(
             "awsAuthConfig",

@@ -105,10 +105,11 @@ fn all_problems_are_reported_at_once_with_their_keys() {
     let config = "
 listen: 0.0.0.0:443
 serverVersion: latest
-limits: {requestsPerCaller: 0}
+limits: {requestsPerCaller: 0, memory: 1Mi}
+timeouts: {probe: 0s}
 members:
 - {name: west, labels: {'a b': c}}
-- {name: west}
+- {name: west, timeouts: {request: 2h}}
 - {name: nowhere}
 fleets:
 - {name: a/b, members: [north]}
@@ -120,6 +121,9 @@ fleets:
         "listen:",
         "config.yaml: serverVersion:",
         "limits.requestsPerCaller:",
+        "limits.memory:",
+        "config.yaml: timeouts.probe:",
+        "members[1].timeouts.request:",
         "members[0].labels:",
         "members[1].name:",
         r#"members[2]: there is no context "nowhere""#,
@@ -130,6 +134,80 @@ fleets:
     ] {
         assert!(error.contains(key), "{key} is not in {error}");
     }
+}
+
+#[test]
+fn memory_is_a_kubernetes_quantity() {
+    let memory = |text: &str| {
+        load(&format!("limits: {{memory: {text}}}"), &[]).map(|it| it.limits.memory_bytes())
+    };
+    for (text, bytes) in [
+        ("512Mi", 512 << 20),
+        ("1.5Gi", 3 << 29),
+        ("'2G'", 2_000_000_000),
+        ("129e6", 129_000_000),
+        ("134217728", 128 << 20),
+    ] {
+        assert_eq!(memory(text), Ok(Some(bytes)), "{text}");
+    }
+    for text in ["1GB", "Gi", "-1Gi", "1 Gi", "inf", "1é", "[1]"] {
+        assert!(memory(text).unwrap_err().contains("quantity"), "{text}");
+    }
+}
+
+#[test]
+fn members_and_fleets_take_timeouts_and_marks_from_the_top_level() {
+    let config = "
+timeouts: {connect: 30s}
+members:
+- {name: west, marks: shown}
+- {name: east, context: admin@east, timeouts: {probe: 1m}}
+fleets:
+- {name: both, members: [east, west], marks: hidden}
+- {name: ordered, members: [west, east]}
+";
+    let config = load(config, &[]).unwrap();
+    let seconds = |member: &MemberConfig| {
+        let timeouts = member.timeouts();
+        [timeouts.connect, timeouts.probe, timeouts.request].map(|it| it.as_secs())
+    };
+    assert_eq!(seconds(&config.members[0]), [30, 4, 120]);
+    assert_eq!(seconds(&config.members[1]), [30, 60, 120]);
+    let marks: Vec<_> = config.scopes().map(|scope| scope.policy.marks).collect();
+    assert_eq!(marks, [None, Some(Marks::Hidden), None]);
+    assert_eq!(config.members[0].policy.marks, Some(Marks::Shown));
+    let warnings: Vec<_> = config
+        .scopes()
+        .filter_map(|scope| scope.order_warning(&config.members))
+        .collect();
+    assert!(
+        matches!(&warnings[..], [only] if only.starts_with("/fleets/both lists its members as east, west")),
+        "{warnings:?}"
+    );
+}
+
+#[test]
+fn an_argo_cd_secret_without_a_credential_means_the_cluster_that_holds_it() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let source = "memberSecrets: [{context: west, namespace: argocd, format: argoCD}]";
+    let source = load(source, &[]).unwrap().secret_sources.remove(0);
+    let is_host = |server: &str, config: &str| {
+        let [server, config] = [server, config].map(|text| BASE64_STANDARD.encode(text));
+        let secret = serde_json::json!({"metadata": {"name": "c"}, "data": {"server": server, "config": config}});
+        source.member(&secret, &[]).unwrap().fingerprint() == source.host.fingerprint()
+    };
+    let inside = "https://kubernetes.default.svc";
+    assert!(is_host(
+        inside,
+        r#"{"tlsClientConfig": {"insecure": false}}"#
+    ));
+    assert!(is_host(
+        inside,
+        r#"{"bearerToken": "", "proxyUrl": "http://127.0.0.1:3"}"#
+    ));
+    assert!(is_host(inside, ""));
+    assert!(!is_host(inside, r#"{"bearerToken": "own"}"#));
+    assert!(!is_host("https://127.0.0.1:3", "{}"));
 }
 
 #[test]

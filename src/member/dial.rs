@@ -1,6 +1,7 @@
 //! Opens one connection to a member: TCP, through a proxy if there is one, then TLS.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use http::Uri;
@@ -34,12 +35,14 @@ pub(super) struct Dialer {
     route: Arc<Route>,
     any_protocol: Arc<ClientConfig>,
     http1_only: Arc<ClientConfig>,
+    received: Arc<AtomicUsize>,
 }
 
 impl Dialer {
     pub(super) fn new(
         route: Arc<Route>,
         certificate: Option<&Arc<CertifiedKey>>,
+        received: Arc<AtomicUsize>,
     ) -> Result<Self, rustls::Error> {
         let config = |protocols: &[&str]| {
             tls::client_config(route.verifier.clone(), certificate.cloned(), protocols)
@@ -48,6 +51,7 @@ impl Dialer {
             any_protocol: config(&["h2", "http/1.1"])?,
             http1_only: config(&["http/1.1"])?,
             route,
+            received,
         })
     }
 
@@ -58,7 +62,7 @@ impl Dialer {
         let address: Uri = format!("tcp://{}:{port}", route.authority.host()).parse()?;
         let socket = match &route.proxy {
             Some(proxy) => self.through(proxy, address).await?,
-            None => tcp(address).await?,
+            None => tcp(address, self.received.clone()).await?,
         };
         let Some(name) = &route.server_name else {
             return Ok(Dialed {
@@ -82,8 +86,9 @@ impl Dialer {
     }
 
     async fn through(&self, proxy: &Intercept, address: Uri) -> Result<Box<dyn Socket>, BoxError> {
-        let config = self.http1_only.clone();
-        let connector = service_fn(move |proxy: Uri| open_proxy(proxy, config.clone()));
+        let (config, received) = (self.http1_only.clone(), self.received.clone());
+        let connector =
+            service_fn(move |proxy: Uri| open_proxy(proxy, config.clone(), received.clone()));
         let uri = proxy.uri().clone();
         let socket = if is_socks(&uri) {
             let mut socks = SocksV5::new(uri, connector);
@@ -122,6 +127,7 @@ fn proxy_failed(error: &dyn std::fmt::Display) -> BoxError {
 async fn open_proxy(
     proxy: Uri,
     config: Arc<ClientConfig>,
+    received: Arc<AtomicUsize>,
 ) -> Result<TokioIo<Box<dyn Socket>>, BoxError> {
     let host = proxy.host().unwrap_or_default();
     let secure = proxy.scheme_str() == Some("https");
@@ -130,8 +136,11 @@ async fn open_proxy(
         (_, true) => 1080,
         _ => 80,
     };
-    let socket =
-        tcp(format!("tcp://{host}:{}", proxy.port_u16().unwrap_or(usual_port)).parse()?).await?;
+    let socket = tcp(
+        format!("tcp://{host}:{}", proxy.port_u16().unwrap_or(usual_port)).parse()?,
+        received,
+    )
+    .await?;
     if !secure {
         return Ok(TokioIo::new(socket));
     }
@@ -141,7 +150,7 @@ async fn open_proxy(
     )))
 }
 
-async fn tcp(address: Uri) -> Result<Box<dyn Socket>, BoxError> {
+async fn tcp(address: Uri, received: Arc<AtomicUsize>) -> Result<Box<dyn Socket>, BoxError> {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     connector.set_nodelay(true);
@@ -152,6 +161,6 @@ async fn tcp(address: Uri) -> Result<Box<dyn Socket>, BoxError> {
     let socket = connector.oneshot(address).await?.into_inner();
     Ok(Box::new(BufReader::with_capacity(
         READ_AHEAD,
-        Paced::new(socket),
+        Paced::new(socket, received),
     )))
 }

@@ -1,14 +1,8 @@
 //! How to reach one member: a kubeconfig's cluster and user, checked before anything is sent.
-//!
-//! Errors name the field and never quote a value that could be a credential.
 
-use std::fmt::Display;
 use std::net::IpAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use http::uri::Authority;
 use http::{HeaderMap, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
@@ -16,25 +10,11 @@ use kube::config::{AuthInfo, Cluster};
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::ServerName;
 
-use super::credentials::Sources;
+use super::fields::{EndpointError, authority_of, given};
+use super::sources::Sources;
+use super::timeouts::Timeouts;
 use super::{impersonate, tls};
 use crate::api::User;
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{field}: {problem}")]
-pub(crate) struct EndpointError {
-    field: &'static str,
-    problem: String,
-}
-
-impl EndpointError {
-    pub(crate) fn new(field: &'static str, problem: impl Display) -> Self {
-        Self {
-            field,
-            problem: problem.to_string(),
-        }
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Endpoint {
@@ -42,6 +22,7 @@ pub(crate) struct Endpoint {
     pub(super) sources: Sources,
     /// The kubeconfig's own `as`, for requests that name no user.
     pub(super) impersonation: HeaderMap,
+    pub(super) timeouts: Timeouts,
 }
 
 /// The way to the server.
@@ -69,10 +50,15 @@ impl Endpoint {
             route: Arc::new(route),
             sources,
             impersonation: impersonation(user)?,
+            timeouts: Timeouts::default(),
         })
     }
 
-    /// Equal for two endpoints that certainly reach one server.
+    pub(crate) fn with_timeouts(self, timeouts: Timeouts) -> Self {
+        Self { timeouts, ..self }
+    }
+
+    /// The way to the server as text. A gateway can lead to several clusters from one address.
     pub(crate) fn address(&self) -> String {
         let Route {
             authority,
@@ -128,19 +114,6 @@ impl Route {
     }
 }
 
-pub(super) fn authority_of(cluster: &Cluster) -> Result<Option<Pem>, EndpointError> {
-    Pem::new(
-        (
-            "certificate-authority-data",
-            given(&cluster.certificate_authority_data),
-        ),
-        (
-            "certificate-authority",
-            given(&cluster.certificate_authority),
-        ),
-    )
-}
-
 fn proxy(cluster: &Cluster, server: &Uri) -> Result<Option<Intercept>, EndpointError> {
     let Some(url) = given(&cluster.proxy_url) else {
         let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
@@ -184,59 +157,4 @@ fn impersonation(user: &AuthInfo) -> Result<HeaderMap, EndpointError> {
     }
     impersonate::add(&target, &mut headers).map_err(|error| EndpointError::new("as", error))?;
     Ok(headers)
-}
-
-/// Tools write `""` for a field that is not set.
-pub(super) fn given(field: &Option<String>) -> Option<&str> {
-    field.as_deref().filter(|text| !text.is_empty())
-}
-
-/// PEM from a `-data` field or a file. A file is read again on each use, since it may rotate.
-pub(super) struct Pem {
-    pub(super) field: &'static str,
-    source: PemSource,
-}
-
-enum PemSource {
-    Inline(Vec<u8>),
-    File(PathBuf),
-}
-
-impl Pem {
-    /// Each argument is a field's name and value. Inline data wins.
-    pub(super) fn new(
-        data: (&'static str, Option<&str>),
-        file: (&'static str, Option<&str>),
-    ) -> Result<Option<Self>, EndpointError> {
-        let (field, source) = match (data, file) {
-            ((field, Some(encoded)), _) if !encoded.is_empty() => {
-                let unwrapped: String = encoded.split_whitespace().collect();
-                let decoded = BASE64_STANDARD
-                    .decode(unwrapped)
-                    .map_err(|_| EndpointError::new(field, "it is not valid base64"))?;
-                (field, PemSource::Inline(decoded))
-            }
-            (_, (field, Some(path))) => (field, PemSource::File(path.into())),
-            _ => return Ok(None),
-        };
-        Ok(Some(Self { field, source }))
-    }
-
-    pub(super) fn read(&self) -> Result<Vec<u8>, EndpointError> {
-        match &self.source {
-            PemSource::Inline(bytes) => Ok(bytes.clone()),
-            PemSource::File(path) => read_text(self.field, path).map(String::into_bytes),
-        }
-    }
-}
-
-pub(super) fn read_text(
-    field: &'static str,
-    path: &std::path::Path,
-) -> Result<String, EndpointError> {
-    let unreadable =
-        |error: &dyn Display| EndpointError::new(field, format!("cannot read {path:?}: {error}"));
-    let bytes = std::fs::read(path).map_err(|error| unreadable(&error))?;
-    let text = crate::api::yaml::decode(&bytes).map_err(|error| unreadable(&error))?;
-    Ok(text.into_owned())
 }

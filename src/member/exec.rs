@@ -17,14 +17,14 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use super::credentials::{Credential, bearer};
-use super::endpoint::{EndpointError, authority_of, given};
+use super::credential::{Credential, bearer};
+use super::fields::{EndpointError, authority_of, given};
 use super::tls::{self, KeyPairError};
 use crate::api::{text, yaml};
 
 /// Long enough to log in through a browser.
-const DEADLINE: Duration = Duration::from_secs(180);
-const MOST_OUTPUT: u64 = 1 << 20;
+const RUN_TIMEOUT: Duration = Duration::from_secs(180);
+const MAX_OUTPUT: u64 = 1 << 20;
 const VERSIONS: [&str; 3] = [
     "client.authentication.k8s.io/v1",
     "client.authentication.k8s.io/v1beta1",
@@ -96,9 +96,14 @@ impl Plugin {
     }
 
     pub(super) async fn run(&self) -> Result<Credential, EndpointError> {
-        let output = tokio::time::timeout(DEADLINE, self.output())
+        let output = tokio::time::timeout(RUN_TIMEOUT, self.output())
             .await
-            .unwrap_or_else(|_| Err(format!("did not finish in {} seconds", DEADLINE.as_secs())));
+            .unwrap_or_else(|_| {
+                Err(format!(
+                    "did not finish in {} seconds",
+                    RUN_TIMEOUT.as_secs()
+                ))
+            });
         output
             .and_then(|output| credential(&output))
             .map_err(|problem| EndpointError::new("exec", format!("{:?} {problem}", self.command)))
@@ -124,7 +129,7 @@ impl Plugin {
         let mut output = Vec::new();
         if let Some(stdout) = child.stdout.take() {
             stdout
-                .take(MOST_OUTPUT)
+                .take(MAX_OUTPUT)
                 .read_to_end(&mut output)
                 .await
                 .map_err(failed)?;

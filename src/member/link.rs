@@ -3,23 +3,28 @@
 //! A request is sent again only where that cannot apply it twice: it is a read, the server
 //! certainly did not act on it, or it got 401 and there is a new credential.
 
+use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use http::{HeaderValue, Method, StatusCode, Uri, header};
 use tokio::time::timeout;
 
-use super::credentials::Credential;
+use super::credential::Credential;
 use super::dial::Dialer;
-use super::endpoint::{Endpoint, EndpointError};
-use super::patience::{PATIENCE, within};
+use super::endpoint::Endpoint;
+use super::fields::EndpointError;
+use super::outgoing::Outgoing;
 use super::pool::{Connection, Need, Pool, Tasks};
-use super::{Outgoing, impersonate, tls};
+use super::timeouts::{Timeouts, silence, within};
+use super::{impersonate, tls};
 use crate::api::{ApiError, Body, Response, text};
 
-/// Above the minute after which an API server gives up on a request by itself.
-const HEADERS_DEADLINE: Duration = Duration::from_secs(120);
+/// While a probe waits, fewer bytes than this are only the upkeep of connections.
+const SIGN_OF_LIFE: usize = 1 << 10;
 const ATTEMPTS: usize = 3;
 const USER_AGENT: &str = concat!("kubemeld/", env!("CARGO_PKG_VERSION"));
 
@@ -31,6 +36,30 @@ pub(super) enum LinkError {
     Unreachable(String),
     /// No answer came, and the member may have acted.
     Lost(String),
+    /// No answer came in this time, and the member may have acted.
+    Silent(Duration),
+}
+
+impl fmt::Display for LinkError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Request(error) => error.fmt(formatter),
+            Self::Credentials(problem) | Self::Unreachable(problem) | Self::Lost(problem) => {
+                problem.fmt(formatter)
+            }
+            Self::Silent(limit) => silence(*limit).fmt(formatter),
+        }
+    }
+}
+
+/// How long a request that has its connection waits for the headers of the reply.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Wait {
+    Forever,
+    AtMost(Duration),
+    /// Until nothing at all has come from the member for this long. On a slow network, a reply may
+    /// be queued behind a long one.
+    WhileReceiving(Duration),
 }
 
 #[derive(Debug)]
@@ -40,8 +69,10 @@ pub(super) struct Link {
     session: ArcSwapOption<Session>,
     /// For callers' own tokens: a member would take the proxy's client certificate over them.
     uncertified: ArcSwapOption<Pool>,
-    renewal: tokio::sync::Mutex<Option<Futile>>,
+    renewal: tokio::sync::Mutex<Option<Backoff>>,
     tasks: Tasks,
+    /// How many bytes have come from the member.
+    received: Arc<AtomicUsize>,
 }
 
 #[derive(Debug)]
@@ -52,7 +83,7 @@ pub(super) struct Session {
 
 /// A renewal that brought nothing usable. Plugins may open a browser, so the next has to wait.
 #[derive(Debug)]
-struct Futile {
+struct Backoff {
     at: Instant,
     pause: Duration,
     error: Option<EndpointError>,
@@ -75,14 +106,32 @@ impl Link {
             uncertified: ArcSwapOption::empty(),
             renewal: tokio::sync::Mutex::default(),
             tasks: Tasks::default(),
+            received: Arc::default(),
         }
     }
 
-    pub(super) async fn update(&self, endpoint: Endpoint) {
-        let mut futile = self.renewal.lock().await;
-        *futile = None;
-        self.endpoint.store(Arc::new(endpoint));
-        self.session.store(None);
+    pub(super) fn timeouts(&self) -> Timeouts {
+        self.endpoint.load().timeouts
+    }
+
+    pub(super) fn has_plugin(&self) -> bool {
+        self.endpoint.load().sources.has_plugin()
+    }
+
+    /// A link on which a new endpoint can be tried before [`Self::switch_to`] puts it in use.
+    pub(super) fn successor(&self, endpoint: Endpoint) -> Self {
+        Self {
+            tasks: self.tasks.clone(),
+            received: self.received.clone(),
+            ..Self::new(&self.member, endpoint)
+        }
+    }
+
+    pub(super) async fn switch_to(&self, successor: Self) {
+        let mut backoff = self.renewal.lock().await;
+        *backoff = None;
+        self.endpoint.store(successor.endpoint.into_inner());
+        self.session.store(successor.session.into_inner());
         self.uncertified.store(None);
     }
 
@@ -93,19 +142,22 @@ impl Link {
         outgoing: &Outgoing,
         relayed: bool,
     ) -> Result<Response, LinkError> {
-        let deadline = (!relayed).then_some(HEADERS_DEADLINE);
+        let wait = match relayed {
+            true => Wait::Forever,
+            false => Wait::AtMost(self.timeouts().request),
+        };
         if let Some(authorization) = &outgoing.caller.authorization {
             return self
-                .send_in(&self.session_of(authorization)?, outgoing, deadline)
+                .send_in(&self.session_of(authorization)?, outgoing, wait)
                 .await;
         }
         let session = self.session().await?;
-        let response = self.send_in(&session, outgoing, deadline).await?;
+        let response = self.send_in(&session, outgoing, wait).await?;
         if response.status() != StatusCode::UNAUTHORIZED || relayed {
             return Ok(response);
         }
         let renewed = Box::pin(self.renewed_after_refusal(&session)).await?;
-        match Box::pin(self.send_in(&renewed, outgoing, deadline)).await? {
+        match Box::pin(self.send_in(&renewed, outgoing, wait)).await? {
             response if response.status() == StatusCode::UNAUTHORIZED => Err(refused(&renewed)),
             response => Ok(response),
         }
@@ -116,6 +168,11 @@ impl Link {
             Some(session) if !session.is_due() => Ok(session),
             stale => Box::pin(self.renew(stale.as_ref(), false)).await,
         }
+    }
+
+    /// The session as it is, without reading a file or running a plugin.
+    pub(super) fn last_session(&self) -> Option<Arc<Session>> {
+        self.session.load_full()
     }
 
     fn session_of(&self, authorization: &HeaderValue) -> Result<Session, LinkError> {
@@ -157,18 +214,18 @@ impl Link {
         refused: bool,
     ) -> Result<Arc<Session>, LinkError> {
         let unusable = |error: &EndpointError| LinkError::Credentials(error.to_string());
-        let mut futile = self.renewal.lock().await;
+        let mut backoff = self.renewal.lock().await;
         let current = self.session.load_full();
-        let waiting = futile
+        let waiting = backoff
             .as_ref()
-            .filter(|futile| futile.at.elapsed() < futile.pause);
+            .filter(|backoff| backoff.at.elapsed() < backoff.pause);
         match (&current, waiting) {
             (Some(current), _) if !stale.is_some_and(|stale| Arc::ptr_eq(stale, current)) => {
                 return Ok(current.clone());
             }
             (
                 _,
-                Some(Futile {
+                Some(Backoff {
                     error: Some(error), ..
                 }),
             ) => return Err(unusable(error)),
@@ -183,10 +240,10 @@ impl Link {
         let helped = fetched
             .as_ref()
             .is_ok_and(|new| !(unchanged(new) && (refused || new.is_due())));
-        let pause = futile
+        let pause = backoff
             .as_ref()
             .map_or(Duration::from_millis(500), |last| last.pause * 2);
-        *futile = (!helped).then(|| Futile {
+        *backoff = (!helped).then(|| Backoff {
             at: Instant::now(),
             pause: pause.min(Duration::from_secs(30)),
             error: fetched.as_ref().err().cloned(),
@@ -209,9 +266,14 @@ impl Link {
                 let dialer = Dialer::new(
                     self.endpoint.load().route.clone(),
                     credential.certificate.as_ref(),
+                    self.received.clone(),
                 )
                 .map_err(|error| EndpointError::new("client-certificate", error))?;
-                Arc::new(Pool::new(dialer, self.tasks.clone()))
+                Arc::new(Pool::new(
+                    dialer,
+                    self.timeouts().connect,
+                    self.tasks.clone(),
+                ))
             }
         };
         Ok(Session { credential, pool })
@@ -221,7 +283,7 @@ impl Link {
         &self,
         session: &Session,
         outgoing: &Outgoing,
-        deadline: Option<Duration>,
+        wait: Wait,
     ) -> Result<Response, LinkError> {
         let upgrade = outgoing.headers.contains_key(header::UPGRADE);
         let need = match (upgrade, outgoing.is_brief_read) {
@@ -239,14 +301,17 @@ impl Link {
             let request = self
                 .build(&session.credential, outgoing)
                 .map_err(LinkError::Request)?;
-            let connection = connection(&session.pool, need).await?;
+            let connection = self.connection(&session.pool, need).await?;
             let sending = session.pool.send(connection, request);
             let cuts = self.tasks.generation();
-            let sent = match deadline {
-                Some(deadline) => timeout(deadline, sending).await.map_err(|_| {
-                    LinkError::Lost(format!("no answer in {} seconds", deadline.as_secs()))
-                })?,
-                None => sending.await,
+            let sent = match wait {
+                Wait::Forever => sending.await,
+                Wait::AtMost(limit) => timeout(limit, sending)
+                    .await
+                    .map_err(|_| LinkError::Silent(limit))?,
+                Wait::WhileReceiving(limit) => {
+                    Box::pin(self.while_receiving(limit, sending)).await?
+                }
             };
             let repeatable = outgoing.method == Method::GET && !cuts.is_cancelled();
             match sent {
@@ -256,6 +321,41 @@ impl Link {
                     return Err(LinkError::Unreachable(error.problem));
                 }
                 Err(error) => return Err(LinkError::Lost(error.problem)),
+            }
+        }
+    }
+
+    async fn connection(&self, pool: &Arc<Pool>, need: Need) -> Result<Connection, LinkError> {
+        if need != Need::Upgrade
+            && let Some(connection) = pool.reuse(need)
+        {
+            return Ok(connection);
+        }
+        // Boxed, since dialling would make the future of every request several kilobytes larger.
+        let dialling = Box::pin(within(pool.connect_timeout, pool.connect(need)));
+        let problem = match self.tasks.generation().run_until_cancelled(dialling).await {
+            Some(Some(Ok(connection))) => return Ok(connection),
+            Some(Some(Err(error))) => explain(text::root_cause(&*error)),
+            Some(None) => silence(pool.connect_timeout),
+            None => silence(self.timeouts().probe),
+        };
+        Err(LinkError::Unreachable(problem))
+    }
+
+    async fn while_receiving<F: Future>(
+        &self,
+        limit: Duration,
+        answer: F,
+    ) -> Result<F::Output, LinkError> {
+        let (mut answer, began) = (pin!(answer), Instant::now());
+        loop {
+            let before = self.received.load(Ordering::Relaxed);
+            if let Some(answer) = within(limit, &mut answer).await {
+                return Ok(answer);
+            }
+            let received = self.received.load(Ordering::Relaxed).wrapping_sub(before);
+            if received < SIGN_OF_LIFE || began.elapsed() > self.timeouts().request {
+                return Err(LinkError::Silent(limit));
             }
         }
     }
@@ -277,7 +377,11 @@ impl Link {
             .path_and_query([route.prefix.as_str(), &outgoing.path].concat())
             .build()
             .map_err(|error| {
-                ApiError::bad_request(format!("the URL cannot be sent on: {error}"))
+                let message = format!("the URL cannot be sent on: {error}");
+                match outgoing.path.len() + route.prefix.len() >= usize::from(u16::MAX) {
+                    true => ApiError::new(StatusCode::URI_TOO_LONG, "RequestURITooLong", message),
+                    false => ApiError::bad_request(message),
+                }
             })?;
         let mut headers = outgoing.headers.clone();
         headers
@@ -314,24 +418,6 @@ impl Link {
         let own = self.session.load_full().map(|session| session.pool.clone());
         own.into_iter().chain(self.uncertified.load_full())
     }
-}
-
-async fn connection(pool: &Arc<Pool>, need: Need) -> Result<Connection, LinkError> {
-    if need != Need::Upgrade
-        && let Some(connection) = pool.reuse(need)
-    {
-        return Ok(connection);
-    }
-    // Boxed, since dialling would make the future of every request several kilobytes larger.
-    match Box::pin(within(PATIENCE, pool.connect(need))).await {
-        Some(Ok(connection)) => Ok(connection),
-        Some(Err(error)) => Err(LinkError::Unreachable(explain(text::root_cause(&*error)))),
-        None => Err(LinkError::Unreachable(silence())),
-    }
-}
-
-pub(super) fn silence() -> String {
-    format!("no answer in {} seconds", PATIENCE.as_secs())
 }
 
 /// Names the kubeconfig field behind a certificate that failed verification.

@@ -6,6 +6,8 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -28,6 +30,8 @@ pub(super) struct Paced {
     /// What has been read since the socket was last empty.
     latest: usize,
     is_write_blocked: bool,
+    /// Counts the bytes that arrive on all sockets of the member.
+    received: Arc<AtomicUsize>,
 }
 
 struct Pause {
@@ -37,13 +41,14 @@ struct Pause {
 }
 
 impl Paced {
-    pub(super) fn new(socket: TcpStream) -> Self {
+    pub(super) fn new(socket: TcpStream, received: Arc<AtomicUsize>) -> Self {
         Self {
             listening: Some(socket),
             pause: None,
             streak: 0,
             latest: 0,
             is_write_blocked: false,
+            received,
         }
     }
 
@@ -87,6 +92,7 @@ impl AsyncRead for Paced {
             let before = buffer.filled().len();
             if this.socket()?.poll_read(context, buffer)?.is_ready() {
                 let read = buffer.filled().len() - before;
+                this.received.fetch_add(read, Ordering::Relaxed);
                 (this.streak, this.latest) = (this.streak.saturating_add(read), this.latest + read);
                 return Poll::Ready(Ok(()));
             }
@@ -152,6 +158,7 @@ mod tests {
             TcpStream::connect(listener.local_addr().unwrap())
                 .await
                 .unwrap(),
+            Arc::default(),
         );
         let (mut far, mut piece) = (listener.accept().await.unwrap().0, [0; 4096]);
         far.set_nodelay(true).unwrap();

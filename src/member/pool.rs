@@ -10,6 +10,7 @@
 //! A connection is cheapest for the thread that opened it. No request waits for the best one: it
 //! takes any that is open, and after several have had to, a better one is opened in the background.
 
+mod error;
 mod exclusive;
 
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use http_body_util::BodyExt;
 
-use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::client::conn::{http1, http2};
 use hyper::rt::Executor;
 use hyper_util::rt::TokioTimer;
 use parking_lot::Mutex;
@@ -28,8 +29,8 @@ use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
 use super::dial::{Dialed, Dialer};
-use super::patience::PATIENCE;
-use crate::api::{ApiError, Body, Response, text};
+use crate::api::{Body, Response};
+use error::{SendError, broken};
 use exclusive::{Exclusive, Idle};
 
 /// The least that servers allow: RFC 9113 advises no lower limit, and API servers use it.
@@ -37,16 +38,22 @@ const STREAMS: usize = 100;
 /// The connection's window covers all its streams', so a client that stops reading stalls no other.
 const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = 1 << 30;
+/// An API server sends a `Warning` header for each unknown field, and hyper stops at 100 headers.
+const MAX_HTTP1_HEADERS: usize = 1_000;
+const MAX_HEADER_BYTES: u32 = 1 << 20;
 const PING: Duration = Duration::from_secs(15);
-/// The requests that make do, for each better connection that is opened. A trim forgets one.
+/// How many requests must take a second-best connection before a better one is opened. Each trim
+/// forgets one of them.
 const MISSES_PER_OPENING: usize = 8;
-const MOST_HTTP1_FOR_READS: usize = 64;
-/// In trims, which makes half a minute: less than load balancers leave an idle connection.
+const MAX_HTTP1_FOR_READS: usize = 64;
+/// How many trims an idle HTTP/1.1 connection outlasts. That is half a minute, less than load
+/// balancers allow.
 const HTTP1_IDLE: u8 = 15;
 
 #[derive(Debug)]
 pub(super) struct Pool {
     dialer: Dialer,
+    pub(super) connect_timeout: Duration,
     tasks: Tasks,
     shared: Mutex<Vec<Shared>>,
     idle: Arc<Idle>,
@@ -108,17 +115,11 @@ impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Tasks 
     }
 }
 
-#[derive(Debug)]
-pub(super) struct SendError {
-    /// The server certainly did not act on the request.
-    pub(super) unprocessed: bool,
-    pub(super) problem: String,
-}
-
 impl Pool {
-    pub(super) fn new(dialer: Dialer, tasks: Tasks) -> Self {
+    pub(super) fn new(dialer: Dialer, connect_timeout: Duration, tasks: Tasks) -> Self {
         Self {
             dialer,
+            connect_timeout,
             tasks,
             shared: Mutex::default(),
             idle: Arc::default(),
@@ -169,7 +170,7 @@ impl Pool {
         }
         self.misses.store(0, Ordering::Relaxed);
         let is_for_reads =
-            need == Need::Read && Arc::strong_count(&self.http1_count) <= MOST_HTTP1_FOR_READS;
+            need == Need::Read && Arc::strong_count(&self.http1_count) <= MAX_HTTP1_FOR_READS;
         let (pool, counted) = (self.clone(), is_for_reads.then(|| self.http1_count.clone()));
         let open = async move {
             let _counted = counted;
@@ -185,13 +186,14 @@ impl Pool {
             Ok::<(), BoxError>(())
         };
         self.tasks
-            .execute(Box::pin(tokio::time::timeout(PATIENCE, open)));
+            .execute(Box::pin(tokio::time::timeout(self.connect_timeout, open)));
     }
 
     pub(super) async fn connect(&self, need: Need) -> Result<Connection, BoxError> {
         if need == Need::Upgrade {
-            let (sender, connection) =
-                http1::handshake(self.dialer.dial(false).await?.socket).await?;
+            let (sender, connection) = http1_builder()
+                .handshake(self.dialer.dial(false).await?.socket)
+                .await?;
             self.tasks.execute(connection.with_upgrades());
             return Ok(Connection::Exclusive(Exclusive::new(
                 sender,
@@ -210,7 +212,7 @@ impl Pool {
 
     async fn handshake(&self, dialed: Dialed) -> Result<Connection, BoxError> {
         if !dialed.http2 {
-            let (sender, connection) = http1::handshake(dialed.socket).await?;
+            let (sender, connection) = http1_builder().handshake(dialed.socket).await?;
             let counted = self.http1_count.clone();
             let driver = self
                 .tasks
@@ -223,7 +225,7 @@ impl Pool {
             .timer(TokioTimer::new())
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_header_list_size(1 << 20)
+            .max_header_list_size(MAX_HEADER_BYTES)
             .keep_alive_interval(PING)
             .keep_alive_timeout(PING)
             .handshake(dialed.socket)
@@ -292,28 +294,10 @@ impl Pool {
     }
 }
 
-fn broken(error: &hyper::Error) -> ApiError {
-    ApiError::broken_reply(text::root_cause(error))
-}
-
-impl From<TrySendError<http::Request<Body>>> for SendError {
-    fn from(mut error: TrySendError<http::Request<Body>>) -> Self {
-        let returned = error.take_message().is_some();
-        let error = error.into_error();
-        let http2 =
-            std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<h2::Error>());
-        // A GOAWAY fails only the streams that the server never started.
-        let declined = http2.is_some_and(|error| {
-            error.is_remote()
-                && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
-        });
-        let problem = match error.is_canceled() || error.is_user() {
-            true => "the connection was lost".to_owned(),
-            false => text::root_cause(&error),
-        };
-        Self {
-            unprocessed: returned || declined,
-            problem,
-        }
-    }
+fn http1_builder() -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder
+        .max_headers(MAX_HTTP1_HEADERS)
+        .max_buf_size(MAX_HEADER_BYTES as usize);
+    builder
 }

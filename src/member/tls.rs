@@ -15,7 +15,7 @@ use rustls::{
 };
 use x509_parser::time::ASN1Time;
 
-use super::endpoint::{EndpointError, Pem};
+use super::fields::{EndpointError, Pem};
 
 pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| aws_lc_rs::default_provider().into());

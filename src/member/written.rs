@@ -5,8 +5,7 @@
 
 use std::cell::RefCell;
 
-use http::{Method, StatusCode};
-
+use http::StatusCode;
 use serde::Deserialize;
 
 use crate::api::{Request, text};
@@ -34,12 +33,8 @@ pub(crate) async fn recording_writes<T>(work: impl Future<Output = T>) -> (T, Ve
 }
 
 impl Written {
-    /// `None` if `request` cannot change the member. A `DELETE` with a body has its `dryRun` there.
+    /// `None` if `request` cannot change the member.
     pub(super) fn begin(member: &str, request: &Request) -> Option<Self> {
-        let is_dry = || match request.method == Method::DELETE && !request.body.is_empty() {
-            true => memchr::memmem::find(&request.body, br#""dryRun":[""#).is_some(),
-            false => !request.is_connect() && request.query.get("dryRun").is_some(),
-        };
         let name = || {
             request
                 .target
@@ -48,7 +43,7 @@ impl Written {
                 .then(|| name_in(&request.body))
                 .flatten()
         };
-        (request.is_write() && !is_dry()).then(|| Self {
+        (request.is_write() && !request.is_dry_run()).then(|| Self {
             member: member.to_owned(),
             name: name(),
             code: None,

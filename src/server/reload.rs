@@ -11,18 +11,18 @@ use std::time::{Duration, Instant};
 
 use tower::BoxError;
 
-use super::Roster;
 use super::front::Front;
 use super::gate::Gate;
 use super::kubeconfig::Published;
+use super::roster::Roster;
 use super::secrets::MemberSecrets;
 use super::state::State;
 use super::topology::Topology;
 use crate::config::{Config, Flags, read_small};
 use crate::member::{Endpoint, Member};
 
-const POLL: Duration = Duration::from_secs(1);
-const SECRETS_POLL: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const SECRETS_POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Reloader {
     pub(super) flags: Flags,
@@ -31,7 +31,7 @@ pub(super) struct Reloader {
     pub(super) journal_host: Option<Arc<Member>>,
     pub(super) secrets: MemberSecrets,
     pub(super) published: Published,
-    /// Of the files in use.
+    /// The hashes of the files that are in use.
     pub(super) contents: Contents,
 }
 
@@ -78,9 +78,9 @@ fn hash(paths: &[PathBuf]) -> u64 {
 
 /// The last failure of one kind, which is logged once however often it recurs.
 #[derive(Default)]
-struct Trouble(Option<String>);
+struct LastFailure(Option<String>);
 
-impl Trouble {
+impl LastFailure {
     fn note(&mut self, outcome: Result<(), BoxError>) {
         let problem = outcome.err().map(|error| error.to_string());
         if let Some(problem) = problem.as_ref().filter(|_| problem != self.0) {
@@ -94,12 +94,13 @@ impl Trouble {
 impl Reloader {
     pub(super) async fn run(mut self) {
         let (mut last_seen, mut secrets_read) = (self.contents, Instant::now());
-        // Apart, so that neither failure hides the other or holds it up.
-        let (mut of_files, mut of_secrets) = (Trouble::default(), Trouble::default());
+        // The two are kept apart, so that neither failure hides the other or holds it up.
+        let (mut of_files, mut of_secrets) = (LastFailure::default(), LastFailure::default());
+        self.secrets.remember(&self.front.topology().roster);
         loop {
             let current = self.front.topology();
             // A member that was down may turn out to be another under a second name.
-            if tokio::time::timeout(POLL, current.roster.identified.notified())
+            if tokio::time::timeout(POLL_INTERVAL, current.roster.identified.notified())
                 .await
                 .is_ok()
             {
@@ -116,7 +117,7 @@ impl Reloader {
             }
             if self.secrets.is_empty() {
                 of_secrets.note(Ok(()));
-            } else if secrets_read.elapsed() > SECRETS_POLL {
+            } else if secrets_read.elapsed() > SECRETS_POLL_INTERVAL {
                 secrets_read = Instant::now();
                 of_secrets.note(self.follow_secrets(&self.front.topology()).await);
             }
@@ -152,8 +153,8 @@ impl Reloader {
             roster.set_rules(registry);
             self.front.end_custom_watches();
         }
-        self.install(Arc::new(config), roster);
         (self.secrets, self.contents) = (secrets, contents);
+        self.install(Arc::new(config), roster);
         tracing::info!("reloaded the config");
         Ok(())
     }
@@ -168,6 +169,7 @@ impl Reloader {
     }
 
     fn install(&mut self, config: Arc<Config>, roster: Roster) {
+        self.secrets.remember(&roster);
         let topology = self.front.replace_topology(config, roster);
         if let Err(error) = self.published.update(&self.state, &topology) {
             tracing::warn!("{error}");

@@ -1,32 +1,29 @@
 //! The running members, and which of them are one cluster under two names.
 //!
-//! Two contexts are one cluster when their addresses are equal, or their `kube-system` namespaces
-//! have one uid. Writing to both would write twice, so a scope keeps only the first.
+//! Writing to a cluster under both of its names would write twice, so a scope keeps only the first.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::sync::{Notify, SetOnce};
-use tokio::time::{sleep, timeout};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
-use crate::api::{Reply, media, object};
 use crate::config::MemberConfig;
 use crate::convert::Registry;
-use crate::member::{Endpoint, Health, Member, Outgoing};
+use crate::member::{Endpoint, Health, Member};
 use crate::translate::offer::{Offers, Peers};
 
-/// How long the start waits for a member's first answer, which only an exec plugin can delay.
-const FIRST_ANSWER: Duration = Duration::from_secs(10);
-/// How long it waits for the discovery of a member that is up.
-const FIRST_DISCOVERY: Duration = Duration::from_secs(60);
+/// How long the start waits for a member's exec plugin, beside the member's probe timeout.
+const PLUGIN_TIMEOUT: Duration = Duration::from_secs(6);
+/// How long the start waits for the discovery of a member that is up.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) struct Roster {
     members: Vec<Joined>,
     peers: Arc<Peers>,
-    /// Signalled when a member's uid becomes known.
+    /// Signalled when a member's identity changes.
     pub(super) identified: Arc<Notify>,
 }
 
@@ -34,19 +31,14 @@ pub(crate) struct Roster {
 pub(crate) struct Joined {
     pub(crate) config: MemberConfig,
     pub(crate) offers: Arc<Offers>,
-    identity: Arc<Identity>,
-    /// Of `config`, when it was read.
+    /// The fingerprint of `config` when it was read.
     fingerprint: u64,
-}
-
-struct Identity {
-    /// `None` inside where the credential may not read it.
-    uid: Arc<SetOnce<Option<String>>>,
-    _reading: AbortOnDropHandle<()>,
+    /// Whether the member stays out of every fleet until it has been up once.
+    is_new: bool,
 }
 
 impl Roster {
-    /// Connects in the background.
+    /// Connects to the members in the background.
     pub(crate) fn start(members: &[MemberConfig], registry: Registry) -> Self {
         let empty = Self {
             members: Vec::new(),
@@ -60,7 +52,7 @@ impl Roster {
     pub(super) fn with_members(&self, members: &[MemberConfig]) -> Self {
         let join = |config: &MemberConfig| {
             let fingerprint = config.fingerprint();
-            // One that is unusable has to give its new reason.
+            // An unusable member is replaced when its config changes, so that it gives its new reason.
             let stays = |old: &&Joined| {
                 let is_at_same_address =
                     |endpoint: Endpoint| endpoint.address() == old.member().address();
@@ -70,13 +62,14 @@ impl Roster {
                     false => config.endpoint().is_ok_and(is_at_same_address),
                 }
             };
-            match self.named(&config.name).filter(stays) {
+            let old = self.named(&config.name);
+            match old.filter(stays) {
                 Some(old) => Joined {
                     config: config.clone(),
                     fingerprint,
                     ..old.clone()
                 },
-                None => Joined::start(config, &self.peers, &self.identified),
+                None => Joined::start(config, self, old.map_or(config.is_new, Joined::is_awaited)),
             }
         };
         Self {
@@ -87,22 +80,23 @@ impl Roster {
 
     /// Gives the members that stay their new credentials, and waits for those that are new.
     pub(super) async fn take_over_from(&self, previous: &Self) {
-        let mut new = Vec::new();
-        for member in &self.members {
+        let take_over = self.members.iter().map(|member| async move {
             match previous
                 .named(&member.config.name)
                 .filter(|old| Arc::ptr_eq(&old.offers, &member.offers))
             {
-                Some(old) if old.fingerprint == member.fingerprint => {}
+                Some(old)
+                    if old.fingerprint == member.fingerprint
+                        && old.config.timeouts() == member.config.timeouts() => {}
                 Some(_) => {
                     if let Ok(endpoint) = member.config.endpoint() {
                         member.member().update(endpoint).await;
                     }
                 }
-                None => new.push(member.settled()),
+                None => member.settled().await,
             }
-        }
-        join_all(new).await;
+        });
+        join_all(take_over).await;
     }
 
     pub(super) fn set_rules(&self, registry: Registry) {
@@ -130,7 +124,11 @@ impl Roster {
 
     pub(super) fn distinct_among(&self, wanted: impl Fn(&MemberConfig) -> bool) -> Vec<&Joined> {
         let mut distinct: Vec<&Joined> = Vec::new();
-        for member in self.members.iter().filter(|member| wanted(&member.config)) {
+        for member in self
+            .members
+            .iter()
+            .filter(|member| wanted(&member.config) && !member.is_awaited())
+        {
             if !distinct
                 .iter()
                 .any(|earlier| earlier.is_same_cluster(member))
@@ -152,23 +150,18 @@ impl Roster {
 }
 
 impl Joined {
-    fn start(config: &MemberConfig, peers: &Arc<Peers>, identified: &Arc<Notify>) -> Self {
-        let member = connect(config);
-        let uid = Arc::<SetOnce<Option<String>>>::default();
-        let (reader, slot, identified) = (member.clone(), uid.clone(), identified.clone());
-        let reading = tokio::spawn(async move {
-            let _ = slot.set(read_uid(&reader).await);
-            identified.notify_one();
-        });
-        let identity = Identity {
-            uid,
-            _reading: AbortOnDropHandle::new(reading),
+    fn start(config: &MemberConfig, roster: &Roster, is_new: bool) -> Self {
+        let member = match config.endpoint() {
+            Ok(endpoint) => {
+                Member::start_identified(&config.name, endpoint, Some(roster.identified.clone()))
+            }
+            Err(error) => Member::unusable(&config.name, &error),
         };
         Self {
             config: config.clone(),
-            offers: peers.join(member),
-            identity: Arc::new(identity),
+            offers: roster.peers.join(member),
             fingerprint: config.fingerprint(),
+            is_new,
         }
     }
 
@@ -176,48 +169,46 @@ impl Joined {
         self.offers.member()
     }
 
+    /// Whether this member comes from a new Secret, and its cluster has never answered. It can hold
+    /// nothing that a client has seen, so the fleets go on without it.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.is_new && self.offers.current().snapshot().is_none()
+    }
+
+    /// Uids decide where both are known. Otherwise the two must have one address, and either one
+    /// credential or servers that advertise one address, since a gateway chooses by the credential.
     fn is_same_cluster(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.identity, &other.identity);
-        let uid = ours.uid.get().filter(|uid| uid.is_some());
+        let members = [self.member(), other.member()];
+        if let [Some(ours), Some(theirs)] = members.map(|member| member.cluster_uid()) {
+            return ours == theirs;
+        }
+        let [ours, theirs] = members.map(|member| member.identity()?.advertised);
+        self.shares_address_with(other)
+            && (self.fingerprint == other.fingerprint || (ours.is_some() && ours == theirs))
+    }
+
+    pub(crate) fn shares_address_with(&self, other: &Self) -> bool {
         let address = self.member().address();
-        (!address.is_empty() && address == other.member().address())
-            || (uid.is_some() && uid == theirs.uid.get())
+        !address.is_empty() && address == other.member().address()
     }
 
     async fn settled(&self) {
         let mut health = self.member().watch_health();
-        let answered = timeout(
-            FIRST_ANSWER,
-            health.wait_for(|health| *health != Health::Starting),
-        )
-        .await
-        .is_ok();
-        if answered {
-            let ready = futures::future::join(self.offers.ready(), self.identity.uid.wait());
+        let probed = health.wait_for(|health| *health != Health::Starting);
+        let limit = PLUGIN_TIMEOUT + self.config.timeouts().probe;
+        if timeout(limit, probed).await.is_ok() {
             tokio::select! {
-                _ = timeout(FIRST_DISCOVERY, ready) => {}
+                _ = timeout(DISCOVERY_TIMEOUT, self.offers.ready()) => {}
                 _ = health.wait_for(|health| !health.is_up()) => {}
             }
         }
     }
 }
 
+/// A cluster that is no member, but holds Secrets of the proxy's.
 pub(super) fn connect(config: &MemberConfig) -> Arc<Member> {
     match config.endpoint() {
         Ok(endpoint) => Member::start(&config.name, endpoint),
         Err(error) => Member::unusable(&config.name, &error),
-    }
-}
-
-async fn read_uid(member: &Member) -> Option<String> {
-    let mut health = member.watch_health();
-    loop {
-        health.wait_for(Health::is_up).await.ok()?;
-        let request = Outgoing::get("/api/v1/namespaces/kube-system", media::JSON);
-        match async { Reply::read(member.send(request).await?).await }.await {
-            Ok(namespace) => return object::meta(&namespace.body, "uid").map(str::to_owned),
-            Err(error) if error.code().is_client_error() && error.code() != 429 => return None,
-            Err(_) => sleep(Duration::from_secs(1)).await,
-        }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Roster;
+use super::roster::Roster;
 use super::scope::{Definition, Scope};
 use crate::api::ApiError;
 use crate::config::Config;
@@ -18,7 +18,7 @@ use crate::journal::Journal;
 pub(super) struct Topology {
     pub(super) config: Arc<Config>,
     pub(super) roster: Roster,
-    /// By prefix; that of `/` is empty.
+    /// The scopes by their prefix, which is empty for `/`.
     scopes: BTreeMap<String, Arc<Scope>>,
     replay: Arc<(Definition, Arc<fleet::Scope>)>,
 }

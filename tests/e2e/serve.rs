@@ -2,9 +2,12 @@
 
 pub(crate) mod certificates;
 mod credentials;
+mod detours;
+mod gateways;
 mod health;
 mod lifecycle;
 mod requests;
+mod slow;
 mod tunnels;
 
 use crate::support::*;

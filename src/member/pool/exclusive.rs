@@ -18,7 +18,7 @@ use hyper::client::conn::http1;
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 
-use super::{SendError, broken};
+use super::error::{SendError, broken};
 use crate::api::{ApiError, Body, Response};
 
 pub(in crate::member) struct Exclusive {

@@ -5,6 +5,9 @@
 
 use std::sync::Arc;
 
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -211,6 +214,14 @@ impl Spec<'_> {
             short_names: names.short_names.clone(),
             categories: names.categories.clone(),
             subresources: subresources.into_iter().flatten().collect(),
+            storage_version_hash: self.storage_version_hash(&names.kind).unwrap_or_default(),
         }
+    }
+
+    /// The member computes it in this way.
+    fn storage_version_hash(&self, kind: &str) -> Option<String> {
+        let stored = self.versions.iter().find(|version| version.storage)?;
+        let name = format!("{}/{}/{kind}", self.group, stored.name);
+        Some(BASE64_STANDARD.encode(&digest(&SHA256, name.as_bytes()).as_ref()[..8]))
     }
 }

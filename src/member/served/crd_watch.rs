@@ -4,6 +4,7 @@
 //! by its discovery alone, and asked again now and then.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,10 +21,13 @@ use super::{Crd, Shared, fetch};
 use crate::api::split::ValueReader;
 use crate::api::{ApiError, Query, ResponseExt, media, object};
 use crate::member::Outgoing;
+use crate::member::timeouts::within;
 
 /// One CRD can be a megabyte.
 const PAGE: &str = "50";
 const WATCH_SECONDS: u64 = 300;
+/// After this, the member is served from its discovery alone until the list is complete.
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(4);
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
@@ -62,7 +66,10 @@ impl Tracker {
                 self.member.name()
             );
             let refused = matches!(error.code(), StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
-            self.update(|state| (state.crds_tried, state.watching) = (true, false));
+            self.update(|state| {
+                (state.crds_tried, state.watching) = (true, false);
+                state.crds_refused |= refused;
+            });
             let pause = match error.code() {
                 StatusCode::GONE => Duration::from_millis(200),
                 _ if refused => PAUSE_AFTER_REFUSAL,
@@ -80,7 +87,14 @@ impl Tracker {
     }
 
     async fn list_and_watch(&self, path: &str) -> Result<std::convert::Infallible, ApiError> {
-        let listed = self.list(path).await;
+        let mut listing = pin!(self.list(path));
+        let listed = match within(FIRST_LIST_TIMEOUT, &mut listing).await {
+            Some(listed) => listed,
+            None => {
+                self.update(|state| state.crds_tried = true);
+                listing.await
+            }
+        };
         if listed
             .as_ref()
             .is_err_and(|error| error.code() == StatusCode::FORBIDDEN)
@@ -107,7 +121,7 @@ impl Tracker {
             let round = self.request_round();
             let read = |state: &State| state.rounds_ended >= round && state.problem.is_none();
             self.wait_for(|state| read(state).then_some(())).await;
-            self.update(|state| state.crds = None);
+            self.update(|state| (state.crds, state.crds_refused) = (None, true));
         }
     }
 

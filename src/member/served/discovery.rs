@@ -1,13 +1,13 @@
-//! Reads a member's discovery: two requests where it is aggregated (1.27 and later), else one more
-//! for each group-version that can have changed.
+//! Reads a member's discovery: two requests while an aggregated one (1.27 and later) stays the same,
+//! else one more for each group-version that can have changed.
 //!
 //! An aggregated API is a server of its own behind the member, and is often dead or hanging. Its
 //! group-version is then marked as failing and keeps what it last listed; the rest is unaffected.
 
 mod wire;
 
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use http::HeaderValue;
@@ -15,14 +15,11 @@ use http::HeaderValue;
 use super::{Resource, Shared, Version, fetch, is_built_in_group};
 use crate::api::{ApiError, Target};
 use crate::member::Member;
-use crate::member::patience::within;
+use crate::member::timeouts::within;
 use wire::{AggregatedGroup, AggregatedVersion, Index, ResourceList};
 
 const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
-
-/// How long one group-version that is not built in may hold up the others.
-const EXTENSION_PATIENCE: Duration = Duration::from_secs(3);
 
 const PARALLEL_REQUESTS: usize = 16;
 
@@ -52,6 +49,15 @@ impl Discovery {
     pub(super) fn group_versions(&self) -> impl Iterator<Item = &GroupVersion> {
         self.roots.iter().flat_map(|root| &root.versions)
     }
+
+    fn has_more_than(&self, other: &Self) -> bool {
+        let others: HashSet<_> = other
+            .group_versions()
+            .map(|one| (&one.group, &one.version))
+            .collect();
+        self.group_versions()
+            .any(|one| !others.contains(&(&one.group, &one.version)))
+    }
 }
 
 /// One reading of discovery.
@@ -74,10 +80,18 @@ impl Round<'_> {
             self.read_root("/api", known.map(|[core, _]| core)),
             self.read_root("/apis", known.map(|[_, groups]| groups)),
         )?;
-        Ok(Discovery {
+        let discovery = Discovery {
             version,
             roots: [core, groups],
-        })
+        };
+        // A server that is starting lists only some of its groups, with no error.
+        if self
+            .previous
+            .is_some_and(|known| known.has_more_than(&discovery))
+        {
+            self.member.reachable()?.confirm().await?;
+        }
+        Ok(discovery)
     }
 
     async fn read_root(&self, path: &str, known: Option<&Root>) -> Result<Root, ApiError> {
@@ -89,7 +103,7 @@ impl Round<'_> {
         if index.kind == "APIGroupDiscoveryList" {
             return Ok(Root {
                 etag: document.etag,
-                versions: self.aggregated(index.items),
+                versions: self.aggregated(index.items).await,
             });
         }
         if !matches!(index.kind.as_str(), "APIVersions" | "APIGroupList") {
@@ -111,27 +125,45 @@ impl Round<'_> {
         })
     }
 
-    fn aggregated(&self, groups: Vec<AggregatedGroup>) -> Vec<GroupVersion> {
-        let mut versions = Vec::new();
-        for AggregatedGroup {
-            metadata,
-            versions: listed,
-        } in groups
-        {
-            for AggregatedVersion {
+    async fn aggregated(&self, groups: Vec<AggregatedGroup>) -> Vec<GroupVersion> {
+        let mut listed = Vec::new();
+        for AggregatedGroup { metadata, versions } in groups {
+            listed.extend(
+                versions
+                    .into_iter()
+                    .map(|version| (metadata.name.clone(), version)),
+            );
+        }
+        let versions = stream::iter(listed).map(|(group, listed)| async move {
+            let AggregatedVersion {
                 version,
                 resources,
                 freshness,
-            } in listed
-            {
-                let resources = resources.into_iter();
-                let resources =
-                    resources.filter_map(|entry| entry.resource(&metadata.name, &version));
-                let answer = (freshness != "Stale").then(|| resources.collect());
-                versions.push(self.outcome(metadata.name.clone(), version, answer));
+            } = listed;
+            let resources = resources
+                .into_iter()
+                .filter_map(|entry| entry.resource(&group, &version));
+            let mut answer = (freshness != "Stale").then(|| resources.collect::<Vec<_>>());
+            if let Some(resources) = answer.as_mut().filter(|_| is_built_in_group(&group)) {
+                self.add_storage_hashes(&group, &version, resources).await;
+            }
+            self.outcome(group, version, answer)
+        });
+        versions.buffered(PARALLEL_REQUESTS).collect().await
+    }
+
+    /// Aggregated discovery lacks `storageVersionHash`, so it is taken from the older document. It is
+    /// only a hint to clients, and a failure to read it fails nothing.
+    async fn add_storage_hashes(&self, group: &str, version: &str, resources: &mut [Resource]) {
+        let listed = self.legacy(group.to_owned(), version.to_owned()).await;
+        let listed = listed.unwrap_or_default().resources;
+        for resource in resources {
+            if let Some(same) = listed.iter().find(|it| it.plural == resource.plural) {
+                resource
+                    .storage_version_hash
+                    .clone_from(&same.storage_version_hash);
             }
         }
-        versions
     }
 
     async fn legacy(&self, group: String, version: String) -> Result<GroupVersion, ApiError> {
@@ -148,7 +180,8 @@ impl Round<'_> {
         } else if (self.watched.iter()).any(|seen| seen.group == group && seen.version == version) {
             Some(Vec::new())
         } else {
-            within(EXTENSION_PATIENCE, fetch())
+            // A group-version that is not built in may hold up the others only so long.
+            within(self.member.reachable()?.probe_timeout(), fetch())
                 .await
                 .and_then(Result::ok)
         };

@@ -1,7 +1,5 @@
 //! Reads of whole documents with the proxy's own credential, bounded in time and size.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
 use serde::de::DeserializeOwned;
@@ -9,9 +7,6 @@ use serde::de::DeserializeOwned;
 use super::Packed;
 use crate::api::{ApiError, Body, Response, ResponseExt, limits, media};
 use crate::member::{Member, Outgoing};
-
-/// A silent member is noticed by its health probe long before; this ends a stalled handler.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Document {
     pub(super) etag: Option<HeaderValue>,
@@ -79,8 +74,8 @@ async fn read(
             bytes: body_of(response).read(limits::DOCUMENT).await?,
         }))
     };
-    let late = |_| ApiError::broken_reply(format!("{path} took over {PATIENCE:?}"));
-    tokio::time::timeout(PATIENCE, exchange)
-        .await
-        .map_err(late)?
+    // A silent member is noticed by its probe long before; this ends a stalled handler.
+    let limit = member.reachable()?.link.timeouts().request;
+    let late = |_| ApiError::broken_reply(format!("{path} took over {limit:?}"));
+    tokio::time::timeout(limit, exchange).await.map_err(late)?
 }

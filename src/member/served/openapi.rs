@@ -4,10 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderValue;
-use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::sharing::{Download, Held};
 use super::{Packed, Snapshot, fetch, hash_of};
 use crate::api::ApiError;
 use crate::member::Member;
@@ -17,16 +16,6 @@ const MAX_AGE: Duration = Duration::from_secs(600);
 
 /// When it is the only source of the CRDs' schemas. An unchanged document costs a 304.
 const MAX_AGE_WITHOUT_CRDS: Duration = Duration::from_secs(4);
-
-/// The document of all members with one [`key`].
-#[derive(Default)]
-pub(super) struct Download(Mutex<Option<Held>>);
-
-struct Held {
-    document: Arc<Packed>,
-    etag: Option<HeaderValue>,
-    checked: Instant,
-}
 
 /// Equal for members of one build that serve the same resources beside their CRDs.
 pub(super) fn key(member: &Member, snapshot: &Snapshot) -> u128 {

@@ -15,6 +15,8 @@ pub(crate) struct Resource {
     pub(crate) short_names: Vec<String>,
     pub(crate) categories: Vec<String>,
     pub(crate) subresources: Vec<Subresource>,
+    /// Empty where the member gives none.
+    pub(crate) storage_version_hash: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

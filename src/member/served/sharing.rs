@@ -10,14 +10,15 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use http::HeaderValue;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Resource;
-use super::openapi::Download;
 use crate::api::limits;
 
-/// One for all members.
+/// The values that all members share.
 #[derive(Default)]
 pub(crate) struct Shared {
     changes: AtomicU64,
@@ -46,6 +47,16 @@ impl Shared {
     }
 }
 
+/// The OpenAPI document of all members that must have the same one.
+#[derive(Default)]
+pub(super) struct Download(pub(super) tokio::sync::Mutex<Option<Held>>);
+
+pub(super) struct Held {
+    pub(super) document: Arc<Packed>,
+    pub(super) etag: Option<HeaderValue>,
+    pub(super) checked: Instant,
+}
+
 /// Values by the hash of their content, each for as long as someone else holds it.
 pub(crate) struct Pool<T>(Mutex<HashMap<u128, Weak<T>>>);
 
@@ -70,7 +81,7 @@ impl<T> Pool<T> {
     }
 }
 
-/// Wide enough to stand for the content, and equal in every replica of one build.
+/// A hash that is wide enough to stand for the content, and equal in every replica of one build.
 pub(crate) fn hash_of(value: &(impl Hash + ?Sized)) -> u128 {
     struct Wide(Xxh3);
     impl Hasher for Wide {

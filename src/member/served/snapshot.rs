@@ -18,6 +18,8 @@ pub(crate) struct Snapshot {
     pub(crate) failing: Vec<(String, String)>,
     /// By name. `None` if the proxy's credential may not list them.
     pub(crate) crds: Option<BTreeMap<String, Arc<Crd>>>,
+    /// Whether `crds` is `None` only because the member has neither listed nor refused them yet.
+    pub(crate) awaits_crds: bool,
     /// `/openapi/v2`. Where `crds` is known it may be another member's, or older than they are,
     /// so it speaks only for resources without a CRD.
     pub(crate) openapi: Option<Arc<Packed>>,

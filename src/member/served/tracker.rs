@@ -36,7 +36,9 @@ pub(super) struct State {
     pub(super) rounds_ended: u64,
     pub(super) discovery: Option<Arc<Discovery>>,
     pub(super) crds: Option<BTreeMap<String, Arc<Crd>>>,
+    /// Whether the first snapshot has waited for the CRDs as long as it may.
     pub(super) crds_tried: bool,
+    pub(super) crds_refused: bool,
     pub(super) watching: bool,
     /// CRDs that are gone, and since when, which `discovery` may not know yet.
     pub(super) deleted: BTreeMap<String, Instant>,
@@ -113,7 +115,7 @@ impl Tracker {
         }
     }
 
-    /// One round; whether it succeeded.
+    /// Reads discovery once, and says whether that succeeded.
     async fn read_discovery(&self, reread_built_in: bool) -> bool {
         let number = self.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1;
         let began = Instant::now();
@@ -212,6 +214,7 @@ impl State {
                 .map(|one| (one.group.clone(), one.version.clone()))
                 .collect(),
             crds: self.crds.clone(),
+            awaits_crds: self.crds.is_none() && !self.crds_refused,
             openapi: self.openapi.clone(),
         })
     }

@@ -176,6 +176,40 @@ fn a_plugin_is_run_again_when_its_token_expires_or_is_refused() {
 }
 
 #[test]
+fn a_plugin_that_keeps_failing_runs_again_only_for_a_request() {
+    let new = member(V1_34);
+    let gateway = detours::ScriptedGateway::to(&[new.admin().clone()]);
+    let serve = kubemeld().args(&["serve", "--kubeconfig", "config"]);
+    let credential = r#"{"status": {"token": "%s"}}"#;
+    let script = format!("echo >> runs; test -f token && printf '{credential}' $(cat token)");
+    let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}});
+    let contexts = [
+        ("failing", cluster(new.admin(), json!({})), exec),
+        (
+            "clock",
+            cluster(&gateway.contexts[0], json!({})),
+            json!({"token": new.admin().token}),
+        ),
+    ];
+    serve.write("config", kubeconfig(&contexts));
+    let proxy = Proxy::launch(&serve);
+    let runs = || std::fs::read(serve.home().join("runs")).unwrap().len();
+    eventually("three runs", || runs() >= 3);
+
+    // Four probes of another member take longer than the pause before a fourth run would.
+    let (probed, probes) = std::sync::mpsc::channel();
+    gateway.follow(move |request| {
+        let _ = (request.uri.path() == "/healthz").then(|| probed.send(()));
+        detours::Step::Pass
+    });
+    assert_eq!(probes.iter().take(4).count(), 4);
+    assert_eq!(runs(), 3);
+
+    serve.write("token", &new.admin().token);
+    eventually_eq(|| user_at(&proxy, "failing"), "admin");
+}
+
+#[test]
 fn what_cannot_work_stops_the_start_with_member_and_field() {
     let admin = member(V1_34).admin();
     let other = member(V1_34).authority();

@@ -152,6 +152,46 @@ fn members_come_and_go_with_their_secrets_which_may_not_run_programs_or_read_fil
 }
 
 #[test]
+fn a_secret_whose_cluster_does_not_exist_yet_joins_when_it_does_and_then_stays() {
+    let [old, host] = members([V1_17, V1_34]);
+    let namespace = namespace(&[host], "provisioning");
+    let mut relay = Relay::to(old).unwrap();
+    relay.cut();
+    let value = kubeconfig(&[(
+        "any",
+        cluster(relay.as_ref(), json!({})),
+        json!({"token": old.admin().token}),
+    )]);
+    let secret = json!({
+        "metadata": {"name": "edge-kubeconfig", "labels": {"cluster.x-k8s.io/cluster-name": "edge"}},
+        "stringData": {"value": value},
+    });
+    let config = json!({
+        "apiVersion": "kubemeld.io/v1",
+        "members": [{"name": host.name()}],
+        "memberSecrets": [{"context": host.name(), "namespace": namespace, "format": "clusterAPI"}],
+    });
+    let mut proxy = Proxy::with_config(&[host], &config.to_string(), &[]);
+    host.api()
+        .post(&format!("/api/v1/namespaces/{namespace}/secrets"), &secret)
+        .ok();
+    eventually("the Secret is read", || {
+        proxy.fleet().get("/clusters/edge/api/v1/namespaces").code == 503
+    });
+    assert_eq!(holders(&proxy.fleet()), "v1-34");
+    proxy.restart();
+    assert_eq!(holders(&proxy.fleet()), "v1-34");
+
+    relay.heal().unwrap();
+    eventually_eq(|| holders(&proxy.fleet()), "v1-34,edge");
+
+    relay.cut();
+    proxy.fleet().get("/api/v1/namespaces/default").fails(503);
+    proxy.restart();
+    proxy.fleet().get("/api/v1/namespaces/default").fails(503);
+}
+
+#[test]
 fn a_new_rule_file_takes_effect_and_ends_only_watches_of_custom_resources() {
     let new = member(V1_34);
     let group = format!("{}.example.com", unique("reload"));

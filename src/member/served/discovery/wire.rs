@@ -48,6 +48,7 @@ struct Entry {
     verbs: Vec<String>,
     short_names: Vec<String>,
     categories: Vec<String>,
+    storage_version_hash: String,
 }
 
 impl ResourceList {
@@ -73,6 +74,7 @@ impl ResourceList {
             verbs: entry.verbs,
             short_names: entry.short_names,
             categories: entry.categories,
+            storage_version_hash: entry.storage_version_hash,
         });
         resources.collect()
     }
@@ -143,6 +145,7 @@ impl AggregatedEntry {
             short_names: self.short_names,
             categories: self.categories,
             subresources: subresources.collect(),
+            storage_version_hash: String::new(),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Where a member's credential comes from, and what it is at the moment.
+//! Where a member's credential comes from.
 //!
 //! The order is kubectl's: a token file, a token, a password, then an exec plugin, which is not
 //! run when the user has a credential of another kind.
@@ -12,34 +12,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderValue;
 use kube::config::{AuthInfo, Cluster};
-use rustls::sign::CertifiedKey;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::endpoint::{EndpointError, Pem, given, read_text};
+use super::credential::{Credential, bearer, sensitive};
 use super::exec::Plugin;
+use super::fields::{EndpointError, Pem, given, read_text};
 use super::tls::{self, KeyPairError};
 
 /// How often files are read again, as in client-go.
-const REREAD: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Credential {
-    pub(super) authorization: Option<HeaderValue>,
-    pub(super) certificate: Option<Arc<CertifiedKey>>,
-    /// When to get another without being told to by a 401.
-    pub(super) renew_at: Option<SystemTime>,
-}
-
-impl Credential {
-    pub(super) fn same_certificate(&self, other: &Self) -> bool {
-        self.certificate.as_ref().map(|key| &key.cert)
-            == other.certificate.as_ref().map(|key| &key.cert)
-    }
-
-    pub(super) fn same(&self, other: &Self) -> bool {
-        self.authorization == other.authorization && self.same_certificate(other)
-    }
-}
+const REREAD_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Sources {
@@ -74,6 +55,10 @@ impl Sources {
         Ok(sources)
     }
 
+    pub(super) fn has_plugin(&self) -> bool {
+        self.plugin.is_some()
+    }
+
     pub(super) async fn fetch(&self) -> Result<Credential, EndpointError> {
         match &self.plugin {
             Some(plugin) => plugin.run().await,
@@ -97,7 +82,7 @@ impl Sources {
         Ok(Credential {
             authorization,
             certificate: certificate.transpose()?.map(Arc::new),
-            renew_at: Some(SystemTime::now() + REREAD),
+            renew_at: Some(SystemTime::now() + REREAD_INTERVAL),
         })
     }
 }
@@ -155,18 +140,4 @@ fn key_pair(user: &AuthInfo) -> Result<Option<(Pem, Pem)>, EndpointError> {
         )),
         (chain, key) => Ok(chain.zip(key)),
     }
-}
-
-pub(super) fn bearer(field: &'static str, token: &str) -> Result<HeaderValue, EndpointError> {
-    match token.trim() {
-        "" => Err(EndpointError::new(field, "the token is empty")),
-        token => sensitive(field, &format!("Bearer {token}")),
-    }
-}
-
-fn sensitive(field: &'static str, value: &str) -> Result<HeaderValue, EndpointError> {
-    let mut header = HeaderValue::from_str(value)
-        .map_err(|_| EndpointError::new(field, "it holds a line break or control character"))?;
-    header.set_sensitive(true);
-    Ok(header)
 }

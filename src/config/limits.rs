@@ -1,0 +1,90 @@
+//! The `limits` key: what callers may take of the proxy.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::error::ConfigError;
+use super::origin::Origin;
+
+/// Below this, one request of the largest size would not fit.
+const MIN_MEMORY: usize = 16 << 20;
+
+/// What callers may have open at once. Past a limit the answer is 429.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Limits {
+    /// Requests in flight, not counting streams.
+    pub(crate) requests_per_caller: usize,
+    /// Watches, followed logs, execs and port forwards.
+    pub(crate) streams_per_caller: usize,
+    /// How long a member's word on a token or a permission is trusted. Open watches are checked
+    /// this often, and end when their caller has lost access.
+    pub(crate) recheck_seconds: u16,
+    /// The memory for request bodies, list pages and watches of all callers together, such as
+    /// 512Mi. The default follows from the cgroup's limit.
+    #[schemars(extend("type" = ["string", "number", "null"]), with = "Option<String>")]
+    memory: Option<Quantity>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            requests_per_caller: 1_000,
+            streams_per_caller: 10_000,
+            recheck_seconds: 10,
+            memory: None,
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn recheck(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.recheck_seconds.into())
+    }
+
+    #[allow(dead_code)] // TRANSITION
+    pub(crate) fn memory_bytes(&self) -> Option<usize> {
+        self.memory.map(|Quantity(bytes)| bytes)
+    }
+
+    pub(super) fn check(&self, origin: &Origin, problems: &mut ConfigError) {
+        if self.memory_bytes().is_some_and(|bytes| bytes < MIN_MEMORY) {
+            let key = origin.key("limits.memory");
+            problems.add(format!("{key}: it must be at least {}Mi", MIN_MEMORY >> 20));
+        }
+        for (key, limit) in [
+            ("limits.requestsPerCaller", self.requests_per_caller),
+            ("limits.streamsPerCaller", self.streams_per_caller),
+            ("limits.recheckSeconds", self.recheck_seconds.into()),
+        ] {
+            if limit == 0 {
+                problems.add(format!("{}: it must be at least 1", origin.key(key)));
+            }
+        }
+    }
+}
+
+/// A number of bytes, written as a Kubernetes quantity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
+struct Quantity(usize);
+
+impl TryFrom<serde_json::Value> for Quantity {
+    type Error = String;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, String> {
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned);
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let power = |units: [&str; 7]| units.iter().position(|unit| *unit == &text[number.len()..]);
+        let decimal = power(["", "k", "M", "G", "T", "P", "E"]).map(|power| (1000f64, power));
+        let binary = power(["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| (1024f64, power));
+        match (number.parse::<f64>(), decimal.or(binary)) {
+            (Ok(number), Some((base, power))) if number >= 0.0 => {
+                Ok(Self((number * base.powi(power as i32)) as usize))
+            }
+            _ => Err(format!("{text:?} is not a quantity such as 512Mi or 2Gi")),
+        }
+    }
+}
