@@ -1,11 +1,12 @@
 //! What stands between the proxy and a real member: a gateway that follows a script, and a slow line.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http_body_util::{BodyExt, Either, Full};
+use http_body_util::{BodyExt, Full};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -59,23 +60,27 @@ impl ScriptedGateway {
                         Step::Hang => std::future::pending().await,
                         Step::Answer(code, text) => {
                             let reply = http::Response::builder().status(code);
-                            return Ok(reply.body(Either::Left(Full::<Bytes>::from(text)))?);
+                            let body = Full::<Bytes>::from(text).map_err(io::Error::other);
+                            return Ok(reply.body(body.boxed_unsync()).unwrap());
                         }
                     }
-                    let token = head.headers.remove("authorization").ok_or("no token")?;
+                    let token = head.headers.remove("authorization").unwrap();
                     let has_token = |it: &&lab::Client| {
                         token.as_bytes().ends_with(it.access().token.as_bytes())
                     };
-                    let client = clients.iter().find(has_token).ok_or("an unknown token")?;
-                    let path = head.uri.path_and_query().ok_or("no path")?.as_str();
+                    let client = clients.iter().find(has_token).unwrap();
+                    let path = head.uri.path_and_query().unwrap().as_str();
                     let request = client.request(head.method, path).headers(head.headers);
+                    let body = body.collect().await.map_err(io::Error::other)?;
                     let reply = request
-                        .body(body.collect().await?.to_bytes())
+                        .body(body.to_bytes())
                         .send()
-                        .await?;
-                    let mut reply = http::Response::from(reply).map(Either::Right);
+                        .await
+                        .map_err(io::Error::other)?;
+                    let mut reply = http::Response::from(reply)
+                        .map(|body| body.map_err(io::Error::other).boxed_unsync());
                     reply.headers_mut().remove("transfer-encoding");
-                    Ok::<_, BoxError>(reply)
+                    Ok::<_, io::Error>(reply)
                 }
             });
         let (url, server) = listen(move |socket| {
@@ -127,7 +132,7 @@ impl SlowLine {
             async move {
                 let connect = slowness.lock().connect;
                 sleep(connect).await;
-                let mut far = TcpStream::connect(target).await?;
+                let far = TcpStream::connect(target).await?;
                 let ((mut from_near, mut to_near), (from_far, mut to_far)) =
                     (near.split(), far.into_split());
                 tokio::select! {
