@@ -36,9 +36,7 @@ use member::Defaults;
 pub(crate) use member::MemberConfig;
 pub(crate) use names::FLEET_CONTEXT;
 pub(crate) use origin::read_small;
-#[allow(unused_imports)] // TRANSITION
-pub(crate) use policy::{Marks, MemberFields};
-pub(crate) use policy::{PolicyChoices, ScopePolicy};
+pub(crate) use policy::{Marks, PolicyChoices, ScopePolicy};
 pub(crate) use scopes::ScopeConfig;
 pub(crate) use secrets::SecretSource;
 
@@ -118,6 +116,14 @@ impl Config {
         defaults
             .policy
             .check(&origin.key("serverVersion"), &mut problems);
+        for (index, entry) in file.member_fields.iter().enumerate() {
+            if let Err(problem) = entry.rule() {
+                problems.add(format!(
+                    "{}: {problem}",
+                    origin.key(&format!("memberFields[{index}]"))
+                ));
+            }
+        }
         let found = members::resolve(flags, &file, &defaults, &mut problems);
         let root = scopes::root(&found, &defaults.policy);
         // Members from Secrets are not known yet, so any name or selector may come to match.

@@ -45,7 +45,6 @@ pub(crate) use health::Health;
 use health::Monitor;
 pub(crate) use identity::Identity;
 use link::Link;
-#[allow(unused_imports)] // TRANSITION
 pub(crate) use metrics::Metrics;
 use metrics::RequestMetrics;
 pub(crate) use outgoing::Outgoing;
@@ -164,7 +163,6 @@ impl Member {
         *self.monitor.latency.lock()
     }
 
-    #[allow(dead_code)] // TRANSITION
     pub(crate) fn metrics(&self) -> Arc<RequestMetrics> {
         self.metrics.clone()
     }

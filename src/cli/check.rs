@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::{Failure, members, output};
 use crate::config::Config;
@@ -67,11 +68,11 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
 async fn wait_if_slow(joined: &Joined) {
     if joined.member().may_be_slow() {
         let (mut health, timeouts) = (joined.member().watch_health(), joined.config.timeouts());
-        let ready = async {
-            drop(health.wait_for(Health::is_up).await);
+        let limit = timeouts.connect + timeouts.probe;
+        if timeout(limit, health.wait_for(Health::is_up)).await.is_ok() {
             joined.offers.refresh().await;
-        };
-        let _ = tokio::time::timeout(timeouts.connect + timeouts.probe, ready).await;
+            joined.offers.ready().await;
+        }
     }
 }
 
@@ -121,7 +122,7 @@ async fn check_member(config: &Config, joined: &Joined) -> Vec<String> {
     problems
 }
 
-/// On a laptop none: what the owner may do is the members' business.
+/// The rights that the proxy's own credential needs. On a laptop it needs none, since it is the user's.
 fn needed_rights(config: &Config, member: &str) -> Vec<Right> {
     let Some(keys) = &config.authentication else {
         return Vec::new();

@@ -42,7 +42,6 @@ impl Limits {
         std::time::Duration::from_secs(self.recheck_seconds.into())
     }
 
-    #[allow(dead_code)] // TRANSITION
     pub(crate) fn memory_bytes(&self) -> Option<usize> {
         self.memory.map(|Quantity(bytes)| bytes)
     }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::error::ConfigError;
 use crate::catalog::Advertise;
+use crate::fleet::write::assigned::MemberFieldRule;
 use crate::fleet::{OnMemberDown, Unmanaged};
 use crate::schema::Release;
 use crate::translate::OnLoss;
@@ -26,6 +27,13 @@ pub(crate) struct MemberFields {
     pub(crate) kind: String,
     /// Paths as in rule files, such as `.spec.nodes[*].id`.
     pub(crate) paths: Vec<String>,
+}
+
+impl MemberFields {
+    /// The entry with its paths parsed. A config that has loaded holds none that fails.
+    pub(crate) fn rule(&self) -> Result<MemberFieldRule, String> {
+        MemberFieldRule::new(self.group.as_deref(), &self.kind, &self.paths)
+    }
 }
 
 /// What one place in the config, or the command line, set.

@@ -179,7 +179,7 @@ fn data(secret: &Value, key: &'static str) -> Result<String, EndpointError> {
     text.ok_or_else(|| EndpointError::new(key, "the Secret lacks this key"))
 }
 
-/// The parser's own message could quote the Secret.
+/// Reads Cluster API's form. The parser's message is dropped, since it could quote the Secret.
 fn from_kubeconfig(secret: &Value) -> Result<Access, EndpointError> {
     let kubeconfig: Kubeconfig = yaml::from_bytes(data(secret, "value")?.as_bytes())
         .map_err(|_| EndpointError::new("value", "it is not a kubeconfig"))?;

@@ -107,6 +107,7 @@ listen: 0.0.0.0:443
 serverVersion: latest
 limits: {requestsPerCaller: 0, memory: 1Mi}
 timeouts: {probe: 0s}
+memberFields: [{kind: A, paths: [.spec.a]}, {kind: B, paths: [.metadata.name]}]
 members:
 - {name: west, labels: {'a b': c}}
 - {name: west, timeouts: {request: 2h}}
@@ -122,6 +123,7 @@ fleets:
         "config.yaml: serverVersion:",
         "limits.requestsPerCaller:",
         "limits.memory:",
+        "memberFields[1]:",
         "config.yaml: timeouts.probe:",
         "members[1].timeouts.request:",
         "members[0].labels:",

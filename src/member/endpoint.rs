@@ -29,7 +29,7 @@ pub(crate) struct Endpoint {
 #[derive(Debug)]
 pub(super) struct Route {
     pub(super) authority: Authority,
-    /// Without a final slash.
+    /// The path of the server's URL, without a final slash.
     pub(super) prefix: String,
     /// The name to verify; `None` for plain HTTP.
     pub(super) server_name: Option<ServerName<'static>>,
@@ -38,7 +38,7 @@ pub(super) struct Route {
 }
 
 impl Endpoint {
-    /// Paths must be absolute already.
+    /// The paths of files in `cluster` and `user` must be absolute.
     pub(crate) fn new(cluster: &Cluster, user: &AuthInfo) -> Result<Self, EndpointError> {
         let route = Route::new(cluster)?;
         // As in kubectl, credentials never travel unencrypted.

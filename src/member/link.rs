@@ -67,7 +67,8 @@ pub(super) struct Link {
     member: String,
     endpoint: ArcSwap<Endpoint>,
     session: ArcSwapOption<Session>,
-    /// For callers' own tokens: a member would take the proxy's client certificate over them.
+    /// The connections for callers' own tokens. They show no client certificate, since a member would
+    /// prefer that to the token.
     uncertified: ArcSwapOption<Pool>,
     renewal: tokio::sync::Mutex<Option<Backoff>>,
     tasks: Tasks,
@@ -135,7 +136,7 @@ impl Link {
         self.uncertified.store(None);
     }
 
-    /// With `relayed`, the answer is an application's behind the member: it may take any time, and
+    /// Sends a request, with a new credential if it gets 401. With `relayed`, the answer is an application's behind the member: it may take any time, and
     /// its 401 is passed on.
     pub(super) async fn send(
         &self,

@@ -43,7 +43,6 @@ impl RequestMetrics {
 pub(crate) struct Metrics(Vec<Arc<RequestMetrics>>);
 
 impl Metrics {
-    #[allow(dead_code)] // TRANSITION
     pub(crate) fn of(members: impl IntoIterator<Item = Arc<RequestMetrics>>) -> Self {
         Self(members.into_iter().collect())
     }

@@ -17,9 +17,10 @@ use tokio::time::{Sleep, sleep};
 
 /// Timers round up, so this takes one to two milliseconds.
 const PAUSE: Duration = Duration::from_millis(1);
-/// More than one object, as a rule.
-const LONG: usize = 32 << 10;
-const TRICKLE: usize = 20 << 10;
+/// A reply counts as long past this many bytes, which is more than most single objects have.
+const LONG_REPLY: usize = 32 << 10;
+/// A piece that is smaller than this is part of a trickle.
+const MAX_TRICKLE: usize = 20 << 10;
 
 pub(super) struct Paced {
     /// One of these two is there, unless listening again has failed.
@@ -96,8 +97,8 @@ impl AsyncRead for Paced {
                 (this.streak, this.latest) = (this.streak.saturating_add(read), this.latest + read);
                 return Poll::Ready(Ok(()));
             }
-            let trickles = (1..TRICKLE).contains(&std::mem::take(&mut this.latest));
-            let pauses = trickles && this.streak > LONG && !this.is_write_blocked;
+            let trickles = (1..MAX_TRICKLE).contains(&std::mem::take(&mut this.latest));
+            let pauses = trickles && this.streak > LONG_REPLY && !this.is_write_blocked;
             let Some(socket) = this.listening.take_if(|_| pauses) else {
                 return Poll::Pending;
             };

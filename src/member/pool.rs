@@ -98,12 +98,12 @@ pub(super) enum Need {
 pub(super) struct Tasks(Arc<Mutex<CancellationToken>>);
 
 impl Tasks {
-    /// Cancelled by the next cut.
+    /// A token that the next [`Self::cut`] cancels.
     pub(super) fn generation(&self) -> CancellationToken {
         self.0.lock().clone()
     }
 
-    /// Fails every request in flight. For a member that has stopped answering.
+    /// Fails every request in flight, when the member has stopped answering.
     pub(super) fn cut(&self) {
         std::mem::take(&mut *self.0.lock()).cancel();
     }
@@ -200,11 +200,11 @@ impl Pool {
                 async {}.boxed(),
             )));
         }
-        let mut turn = Some(self.dialling.lock().await);
+        let mut dialling = Some(self.dialling.lock().await);
         if let Some(connection) = self.any_open(Handle::current().id()) {
             return Ok(connection);
         }
-        turn.take_if(|_| !self.speaks_http2.load(Ordering::Relaxed));
+        dialling.take_if(|_| !self.speaks_http2.load(Ordering::Relaxed));
         let dialed = self.dialer.dial(true).await?;
         self.speaks_http2.store(dialed.http2, Ordering::Relaxed);
         self.handshake(dialed).await
@@ -239,7 +239,7 @@ impl Pool {
         Ok(Connection::Shared(shared))
     }
 
-    /// `request` has an absolute URI.
+    /// Sends `request`, which must have an absolute URI.
     pub(super) async fn send(
         &self,
         connection: Connection,

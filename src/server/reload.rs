@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use tower::BoxError;
 
-use super::front::Front;
-use super::gate::Gate;
+use super::auth::Auth;
 use super::kubeconfig::Published;
 use super::roster::Roster;
 use super::secrets::MemberSecrets;
+use super::shared::ServerState;
 use super::state::State;
 use super::topology::Topology;
 use crate::config::{Config, Flags, read_small};
@@ -26,7 +26,7 @@ const SECRETS_POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Reloader {
     pub(super) flags: Flags,
-    pub(super) front: Arc<Front>,
+    pub(super) front: Arc<ServerState>,
     pub(super) state: Arc<State>,
     pub(super) journal_host: Option<Arc<Member>>,
     pub(super) secrets: MemberSecrets,
@@ -142,13 +142,13 @@ impl Reloader {
         let roster = current
             .roster
             .with_members(&secrets.members(&config).await?);
-        let gate = Gate::new(&config, &roster, &self.state)?;
+        let auth = Auth::new(&config, &roster, &self.state)?;
 
         roster.take_over_from(&current.roster).await;
         if let Some((host, endpoint)) = self.journal_host.as_ref().zip(journal_endpoint(&config)) {
             host.update(endpoint).await;
         }
-        self.front.set_gate(gate);
+        self.front.set_auth(auth);
         if let Some(registry) = rules {
             roster.set_rules(registry);
             self.front.end_custom_watches();

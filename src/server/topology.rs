@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::definition::Definition;
 use super::roster::Roster;
-use super::scope::{Definition, Scope};
+use super::scope::Scope;
 use crate::api::ApiError;
 use crate::config::Config;
 use crate::fleet;

@@ -23,8 +23,8 @@ use crate::api::{ApiError, Query, ResponseExt, media, object};
 use crate::member::Outgoing;
 use crate::member::timeouts::within;
 
-/// One CRD can be a megabyte.
-const PAGE: &str = "50";
+/// Pages are small, since one CRD can be a megabyte.
+const PAGE_SIZE: &str = "50";
 const WATCH_SECONDS: u64 = 300;
 /// After this, the member is served from its discovery alone until the list is complete.
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(4);
@@ -128,7 +128,7 @@ impl Tracker {
     /// Replaces the known CRDs, and gives the version to watch from.
     async fn list(&self, path: &str) -> Result<String, ApiError> {
         let mut crds = BTreeMap::new();
-        let mut query = Query::default().with("limit", PAGE);
+        let mut query = Query::default().with("limit", PAGE_SIZE);
         let metadata = loop {
             let page = fetch::get(&self.member, &format!("{path}{query}")).await?;
             let (metadata, listed) = self.parse(page.into_bytes(), parse_page).await?;

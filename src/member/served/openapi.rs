@@ -11,10 +11,11 @@ use super::{Packed, Snapshot, fetch, hash_of};
 use crate::api::ApiError;
 use crate::member::Member;
 
-/// An aggregated API can change its schemas and leave discovery as it is.
+/// The document is read again after this, since an aggregated API can change its schemas and leave
+/// discovery as it is.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
-/// When it is the only source of the CRDs' schemas. An unchanged document costs a 304.
+/// The age limit where the document is the only source of the CRDs' schemas. An unchanged document costs a 304.
 const MAX_AGE_WITHOUT_CRDS: Duration = Duration::from_secs(4);
 
 /// Equal for members of one build that serve the same resources beside their CRDs.

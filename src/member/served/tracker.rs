@@ -14,7 +14,7 @@ use crate::api::ApiError;
 use crate::member::{Health, Member};
 
 /// While CRDs are watched, only an upgrade or an aggregated API changes discovery.
-const PAUSE_WHILE_WATCHING: Duration = Duration::from_secs(10);
+const INTERVAL_WHILE_WATCHING: Duration = Duration::from_secs(10);
 pub(super) const PAUSE: Duration = Duration::from_secs(3);
 const BUILT_IN_MAX_AGE: Duration = Duration::from_secs(600);
 
@@ -104,7 +104,7 @@ impl Tracker {
             let pause = async {
                 sleep(PAUSE).await;
                 if built_in_read.is_some() && self.state.borrow().watching {
-                    sleep(PAUSE_WHILE_WATCHING - PAUSE).await;
+                    sleep(INTERVAL_WHILE_WATCHING - PAUSE).await;
                 }
             };
             tokio::select! {
@@ -191,7 +191,7 @@ impl State {
         crds.flat_map(|crd| crd.resources())
     }
 
-    /// A CRD is newer than what discovery says of it, so it wins.
+    /// Builds the snapshot. A watched CRD is newer than what discovery says of it, so the CRD wins.
     fn assemble(&self) -> Option<Snapshot> {
         let discovery = self.discovery.as_ref().filter(|_| self.crds_tried)?;
         let defined = self.crds.iter().flat_map(BTreeMap::keys);

@@ -31,25 +31,20 @@ fn a_gateway_that_has_lost_its_cluster_gives_503_and_changes_nothing() {
     let both = format!("{maps}/both");
     fleet.post(&maps, &config_map("both")).ok();
     new.api().post(&maps, &config_map("behind")).ok();
-    let listed = fleet.get(&maps).ok();
-    let mut watch = fleet.watch(&format!(
-        "{maps}?resourceVersion={}",
-        text(&listed["metadata"]["resourceVersion"])
-    ));
 
     let outages: [fn(&str) -> Step; 6] = [
         |_| Step::refuse(404),
         |_| Step::refuse(403),
         |_| Step::Answer(404, "404 page not found".into()),
-        |path| match path {
-            "/healthz" | "/readyz" => Step::Answer(200, "ok".into()),
-            _ => Step::refuse(404),
-        },
         // It words its 404 as the API server would.
         |path| {
             let name = path.rsplit('/').next().unwrap();
             let status = json!({"kind": "Status", "reason": "NotFound", "message": format!("configmaps {name:?} not found"), "details": {"name": name, "kind": "configmaps"}});
             Step::Answer(404, status.to_string())
+        },
+        |path| match path {
+            "/healthz" | "/readyz" => Step::Answer(200, "ok".into()),
+            _ => Step::refuse(404),
         },
         // A server that has loaded its cluster roles, and not yet its role bindings.
         |path| match path {
@@ -75,11 +70,37 @@ fn a_gateway_that_has_lost_its_cluster_gives_503_and_changes_nothing() {
         gateway.follow(|_| Step::Pass);
         eventually_eq(|| holders(&fleet, &both), "v1-17,v1-34");
     }
-    new.api().post(&maps, &config_map("after")).ok();
-    let event = watch.until(|event| {
-        event["type"] == "DELETED" || event["object"]["metadata"]["name"] == "after"
-    });
-    assert_eq!(event["type"], "ADDED");
+}
+
+#[test]
+fn a_watch_that_reconnects_to_a_lost_gateway_loses_nothing() {
+    let [old, new] = members([V1_17, V1_34]);
+    let gateway = lab::Gateway::to(new).unwrap();
+    let proxy = Proxy::start(&[old.admin(), gateway.as_ref()], &[]);
+    let fleet = proxy.fleet();
+    let maps = format!(
+        "/api/v1/namespaces/{}/configmaps",
+        fleet.namespace("reconnect")
+    );
+    new.api().post(&maps, &config_map("behind")).ok();
+    let mut watch = fleet.watch(&maps);
+    for code in [404, 403] {
+        let outages = || proxy.output().matches("is unreachable").count();
+        let before = outages();
+        gateway.refuse(code).unwrap();
+        // Only the broken watches and the probe can notice, since no client asks.
+        eventually("it is down", || outages() > before);
+        let name = format!("during-{code}");
+        new.api().post(&maps, &config_map(&name)).ok();
+        gateway.heal();
+        watch.until(|event| {
+            assert!(
+                event["type"] != "DELETED" && event["type"] != "ERROR",
+                "{event}"
+            );
+            event["object"]["metadata"]["name"] == name
+        });
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A member that refuses connections, or accepts them and never answers.
+//! What the proxy notices of a member: refused connections, silence, and each answer.
 
 use super::*;
 
@@ -25,4 +25,25 @@ fn a_member_that_goes_away_is_named_and_comes_back_by_itself() {
         eventually("the member is back", || api.get(DEFAULT).code == 200);
     }
     proxy.wait_for(r#"member "v1-17" is back"#);
+}
+
+#[test]
+fn each_request_to_a_member_is_counted_and_logged_in_a_span() {
+    let old = member(V1_17);
+    let mut proxy = Proxy::launch(&Proxy::command(&[old]).env("KUBEMELD_LOG", "kubemeld=debug"));
+    let api = proxy.cluster(old);
+    api.get(DEFAULT).ok();
+    api.get(&format!("{DEFAULT}/configmaps/missing")).fails(404);
+
+    let metrics = proxy.fleet().get("/metrics").text();
+    for series in [
+        r#"kubemeld_member_requests_total{member="v1-17",verb="get",code="200"} 1"#,
+        r#"kubemeld_member_requests_total{member="v1-17",verb="get",code="404"} 1"#,
+        r#"kubemeld_member_request_duration_seconds_count{member="v1-17"}"#,
+    ] {
+        assert!(metrics.contains(series), "{series} is not in {metrics}");
+    }
+    proxy.wait_for(&format!(
+        r#"member{{member="v1-17" verb="get" path="{DEFAULT}"}}: the member answered code=200"#
+    ));
 }
