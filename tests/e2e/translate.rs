@@ -1,14 +1,19 @@
 //! One member behind `/clusters/NAME`: every version, through every verb.
 
+mod advice;
 mod apply;
 mod clients;
 mod initial_events;
+mod managed_fields;
 mod meaning;
 mod oracle;
 mod passing;
 mod retained;
 mod rights;
+mod stand_ins;
 mod subresources;
+mod templates;
+mod upgrades;
 mod verbs;
 
 use crate::support::*;
@@ -56,6 +61,15 @@ impl Cluster {
     #[track_caller]
     fn read(&self, api_version: &str, rest: &str) -> Value {
         self.proxied.get(&self.at(api_version, rest)).ok()
+    }
+
+    /// Applies a configuration through the proxy. `options` starts with the manager's name.
+    #[track_caller]
+    fn apply(&self, plural: &str, options: &str, config: &Value) -> Reply {
+        let name = text(&config["metadata"]["name"]);
+        let rest = format!("{plural}/{name}?fieldManager={options}");
+        let path = self.at(text(&config["apiVersion"]), &rest);
+        self.proxied.patch(&path, APPLY, config)
     }
 
     /// What the member itself answers.
@@ -110,6 +124,14 @@ fn template() -> Value {
 /// A workload that leaves its selector to the version's defaults.
 fn workload(api_version: &str, kind: &str, name: &str) -> Value {
     object(api_version, kind, name, json!({"template": template()}))
+}
+
+/// An `apps/v1` workload that runs this pod.
+fn running(kind: &str, name: &str, pod: &Value) -> Value {
+    let labels = json!({"app": name});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    object("apps/v1", kind, name, spec)
 }
 
 fn cron_job(api_version: &str, name: &str) -> Value {

@@ -17,7 +17,7 @@ pub(crate) fn backing_group(group: &str, version: &str) -> String {
     format!("{version}.{group}")
 }
 
-pub(super) fn side_by_side<'a>(
+pub(crate) fn side_by_side<'a>(
     registry: &'a Registry,
     group: &str,
     plural: &str,
@@ -27,13 +27,13 @@ pub(super) fn side_by_side<'a>(
 }
 
 /// The family that a rule file gives this resource. It must agree on the kind too.
-pub(super) fn rule<'a>(registry: &'a Registry, resource: &Resource) -> Option<&'a Arc<dyn Family>> {
+pub(crate) fn rule<'a>(registry: &'a Registry, resource: &Resource) -> Option<&'a Arc<dyn Family>> {
     let family = registry.by_resource(&resource.group, &resource.version, &resource.plural);
     family.filter(|family| !family.is_built_in() && family.kind() == resource.kind)
 }
 
 /// Why a version that the member serves cannot be trusted to have that version's fields.
-pub(super) fn doubt(
+pub(crate) fn doubt(
     snapshot: &Snapshot,
     registry: &Registry,
     resource: &Resource,
@@ -80,7 +80,7 @@ pub(super) fn doubt(
 
 /// After a change of storage version, the member reads older objects as if they had the new
 /// version's fields, and nothing in an object tells which version it is stored in.
-pub(super) fn caution(
+pub(crate) fn caution(
     snapshot: &Snapshot,
     family: &dyn Family,
     stored: &Resource,
@@ -113,7 +113,7 @@ pub(crate) struct CustomSchema {
 
 impl CustomSchema {
     /// As the member's own CRD has it, whether or not that version is served.
-    pub(super) fn of(snapshot: &Snapshot, resource: &Resource) -> Option<Self> {
+    pub(crate) fn of(snapshot: &Snapshot, resource: &Resource) -> Option<Self> {
         let version = snapshot.crd_of(resource)?.version(&resource.version)?;
         Some(Self {
             json: version.schema.clone()?,
@@ -122,7 +122,7 @@ impl CustomSchema {
         })
     }
 
-    pub(super) fn converted(
+    pub(crate) fn converted(
         self,
         family: &Arc<dyn Family>,
         from: &Resource,

@@ -3,22 +3,23 @@
 //! A CRD without conversion could be relabelled to any version at all. It is offered only in
 //! those that some member serves, so that a misspelt version stays a 404.
 
-use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::{CustomSchema, Offers};
+use super::table::Offer;
+use super::versions::CustomVersions;
 use crate::convert::Registry;
 use crate::member::Member;
-use crate::member::served::{Resource, Served, Shared, Snapshot, is_built_in_group};
+use crate::member::served::{Served, Shared};
 
 pub(crate) struct Peers {
     registry: ArcSwap<Registry>,
     shared: Arc<Shared>,
     members: Mutex<Vec<Weak<Served>>>,
-    /// With the count of changes at which they were collected.
+    /// The custom versions, with the count of changes at which they were collected.
     custom_versions: Mutex<(u64, Arc<CustomVersions>)>,
 }
 
@@ -47,16 +48,16 @@ impl Peers {
         self.shared.note_change();
     }
 
-    pub(super) fn registry(&self) -> Arc<Registry> {
+    pub(crate) fn registry(&self) -> Arc<Registry> {
         self.registry.load_full()
     }
 
-    pub(super) fn changes(&self) -> u64 {
+    pub(crate) fn changes(&self) -> u64 {
         self.shared.changes()
     }
 
-    /// The same `Arc` for as long as they are the same.
-    pub(super) fn custom_versions(&self) -> Arc<CustomVersions> {
+    /// Returns the same `Arc` for as long as the versions stay the same.
+    fn custom_versions(&self) -> Arc<CustomVersions> {
         let mut held = self.custom_versions.lock();
         let changes = self.changes();
         if held.0 != changes {
@@ -72,39 +73,78 @@ impl Peers {
     }
 }
 
-/// Each version of a custom resource that some member serves, by CRD name.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct CustomVersions(BTreeMap<String, Vec<CustomVersion>>);
-
-/// As the first member that serves it has it.
-#[derive(Debug, PartialEq)]
-pub(super) struct CustomVersion {
-    pub(super) resource: Arc<Resource>,
-    pub(super) schema: Option<CustomSchema>,
+/// The offers of one member over time. Made by [`Peers::join`].
+pub(crate) struct Offers {
+    served: Arc<Served>,
+    peers: Arc<Peers>,
+    /// The last offer, with the count of changes at which it was known to be current.
+    built: ArcSwap<(u64, Arc<Offer>)>,
 }
 
-impl CustomVersions {
-    pub(super) fn of(snapshots: impl IntoIterator<Item = Arc<Snapshot>>) -> Self {
-        let mut by_name = BTreeMap::<_, Vec<CustomVersion>>::new();
-        for snapshot in snapshots {
-            let resources = snapshot.resources.iter();
-            for resource in resources.filter(|one| !is_built_in_group(&one.group)) {
-                let versions = by_name.entry(resource.crd_name()).or_default();
-                if !versions
-                    .iter()
-                    .any(|known| known.resource.version == resource.version)
-                {
-                    versions.push(CustomVersion {
-                        resource: resource.clone(),
-                        schema: CustomSchema::of(&snapshot, resource),
-                    });
-                }
-            }
+impl Offers {
+    fn new(served: Arc<Served>, peers: Arc<Peers>) -> Self {
+        let offer = Offer::new(
+            served.member().name(),
+            Err(None),
+            &peers.registry(),
+            Arc::default(),
+        );
+        Self {
+            built: ArcSwap::from_pointee((0, Arc::new(offer))),
+            served,
+            peers,
         }
-        Self(by_name)
     }
 
-    pub(super) fn named(&self, crd: &str) -> &[CustomVersion] {
-        self.0.get(crd).map_or(&[], Vec::as_slice)
+    pub(crate) fn member(&self) -> &Arc<Member> {
+        self.served.member()
+    }
+
+    pub(crate) fn served(&self) -> &Served {
+        &self.served
+    }
+
+    /// Waits until the first attempt to read what the member serves has ended, well or badly.
+    pub(crate) async fn ready(&self) {
+        self.served.ready().await;
+    }
+
+    /// Catches up with a CRD that may have just changed. While the member's CRDs are watched this
+    /// costs nothing; otherwise callers that arrive together share one reading of its discovery.
+    pub(crate) async fn refresh(&self) {
+        if !self.served.watches_crds() {
+            self.served.refresh().await;
+        }
+    }
+
+    /// The current offer. It is the same `Arc` for as long as none of its inputs changes.
+    pub(crate) fn current(&self) -> Arc<Offer> {
+        let changes = self.peers.changes();
+        let built = self.built.load();
+        let (built_at, known) = &**built;
+        if *built_at == changes {
+            return known.clone();
+        }
+        let snapshot = self.served.snapshot();
+        let (registry, elsewhere) = (self.peers.registry(), self.peers.custom_versions());
+        let unchanged = (snapshot.as_ref().zip(known.snapshot()))
+            .is_some_and(|(now, then)| Arc::ptr_eq(now, then))
+            && Arc::ptr_eq(&registry, &known.registry)
+            && Arc::ptr_eq(&elsewhere, &known.elsewhere);
+        let offer = if unchanged {
+            known.clone()
+        } else {
+            let snapshot = snapshot.ok_or_else(|| self.served.problem());
+            let name = self.member().name();
+            Arc::new(Offer::new(name, snapshot, &registry, elsewhere))
+        };
+        self.built.store(Arc::new((changes, offer.clone())));
+        offer
+    }
+}
+
+impl fmt::Debug for Offers {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Offers({:?})", self.member().name())
     }
 }

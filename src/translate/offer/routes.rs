@@ -6,14 +6,14 @@
 use std::sync::Arc;
 
 use super::custom::{self, CustomSchema, backing_group};
-use super::peers::CustomVersions;
-use super::{Offered, Route};
+use super::offered::{Offered, Route};
+use super::versions::CustomVersions;
 use crate::api::object;
 use crate::convert::{self, Family, Registry, SideBySide, Version};
 use crate::member::served::{Crd, Kind, Resource, Snapshot, Subresource};
 
 /// Where two routes lead to one resource, the earlier is the one to take.
-pub(super) fn all(
+pub(crate) fn all(
     snapshot: &Snapshot,
     registry: &Registry,
     elsewhere: &CustomVersions,

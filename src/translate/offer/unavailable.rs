@@ -4,10 +4,13 @@
 //! resource. Not knowing is a 503.
 
 use std::fmt;
+use std::sync::Arc;
 
-use super::{Offer, custom};
+use super::custom;
+use super::offered::Offered;
+use super::table::Offer;
 use crate::api::{ApiError, Fault, object, text};
-use crate::member::served::Snapshot;
+use crate::member::served::{Snapshot, is_built_in_group};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Unavailable(ApiError);
@@ -32,6 +35,16 @@ impl From<Unavailable> for ApiError {
 }
 
 impl Offer {
+    pub(crate) fn lookup(
+        &self,
+        group: &str,
+        version: &str,
+        plural: &str,
+    ) -> Result<&Arc<Offered>, Unavailable> {
+        let found = self.find(group, version, plural);
+        found.ok_or_else(|| self.explain(group, version, plural))
+    }
+
     /// The 503 of a member that has never been reached.
     pub(crate) fn check_reached(&self) -> Result<&Snapshot, ApiError> {
         let member = &self.member;
@@ -48,7 +61,7 @@ impl Offer {
         Err(ApiError::unavailable(error).with_fault(Fault::NotSent))
     }
 
-    pub(super) fn explain(&self, group: &str, version: &str, plural: &str) -> Unavailable {
+    fn explain(&self, group: &str, version: &str, plural: &str) -> Unavailable {
         let snapshot = match self.check_reached() {
             Ok(snapshot) => snapshot,
             Err(error) => return Unavailable(error),
@@ -67,12 +80,16 @@ impl Offer {
         if let Some(doubt) = self.doubt(snapshot, group, version, plural) {
             return Unavailable(ApiError::unavailable(format!("{cannot}: {doubt}")));
         }
-        Unavailable(ApiError::not_found(
-            match self.absence(snapshot, group, version, plural) {
-                Some(reason) => format!("{cannot}: {reason}"),
-                None => format!("the server could not find the requested resource: {cannot}"),
-            },
-        ))
+        let absence = self.absence(snapshot, group, version, plural);
+        // Its CRD may yet show that this version can be relabelled.
+        if snapshot.awaits_crds && absence.is_some() && !is_built_in_group(group) {
+            let message = format!("{cannot}: it has not listed its CRDs yet; try again shortly");
+            return Unavailable(ApiError::unavailable(message));
+        }
+        Unavailable(ApiError::not_found(match absence {
+            Some(reason) => format!("{cannot}: {reason}"),
+            None => format!("the server could not find the requested resource: {cannot}"),
+        }))
     }
 
     fn doubt(

@@ -1,27 +1,32 @@
 //! Decides which retained fields still hold.
 //!
-//! One test serves for all: **a field is restored only if writing the restored object would store
-//! what the member holds now.** So a record cannot change anything that the member can hold,
-//! whether it was forged, a direct edit has outdated it, or the member was upgraded since.
+//! **A field is restored only if writing the restored object would store what the member holds
+//! now**, or would have before the member was upgraded. So a record never overrides a value that
+//! the member holds, whether the record was forged or a direct edit has outdated it.
 
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::change::{self, Change, Edit, applied};
+use super::anchor::Anchors;
+use super::dormant;
 use super::record::{Field, Records};
+use super::trials::{self, Units};
+use super::types::mistyped;
 use crate::convert::Form;
-use crate::schema::Shape;
-use crate::translate::lens::Lens;
-use crate::translate::validation::mistyped;
+use crate::translate::change::{self, Change, Edit, applied};
+use crate::translate::converter::Converter;
 
-/// Bounds the work that one hostile annotation can cause.
-const MOST_TRIALS: usize = 512;
-
-/// Retained fields that still hold, and what they change in the client's view.
+/// Fields of one record that still hold, and what they change in the client's view.
 pub(crate) struct Recalled<'a> {
-    /// Each with the key of its record.
-    pub(crate) fields: Vec<(&'a str, &'a Field)>,
-    /// Empty if the client's version cannot show them.
+    /// The key of the record.
+    pub(crate) key: &'a str,
+    pub(crate) fields: Vec<&'a Field>,
+    /// The changes to the view. There are none if the client's version cannot show the fields.
     pub(crate) shown: Vec<Change>,
+    /// Whether the member could hold the fields by now.
+    pub(crate) is_dormant: bool,
 }
 
 /// How finely to tell which field shows as which change. Each part costs conversions.
@@ -31,81 +36,156 @@ pub(crate) enum Grain {
     Apart,
 }
 
-/// `view` is `stored` in the client's version. The result is in the order to apply.
+/// A retained field as a change to the object in the version that the field was written in.
+struct Located<'a> {
+    key: &'a str,
+    field: &'a Field,
+    change: Change,
+}
+
+/// The fields of `records` that still hold, in the order to apply them. `view` is `stored` in the
+/// client's version.
 pub(crate) fn recall<'a>(
-    lens: &Lens,
+    converter: &Converter,
     stored: &Value,
     view: &Value,
     records: &'a Records,
     grain: Grain,
 ) -> Vec<Recalled<'a>> {
-    let mut ranked: Vec<_> = records.own.iter().collect();
-    ranked.sort_by_key(|(_, record)| record.rank);
-    let mut recalled = Vec::new();
-    for (key, record) in ranked {
-        for fields in record
-            .fields
-            .chunk_by(|a, b| a.api_version == b.api_version)
-        {
-            let found = recall_version(lens, stored, view, (key, fields), grain);
-            recalled.extend(found.into_iter().flatten());
+    let mut by_version: IndexMap<&str, Vec<(&str, &Field)>> = IndexMap::new();
+    for (key, record) in records.ranked() {
+        for field in &record.fields {
+            let fields = by_version.entry(&field.api_version).or_default();
+            fields.push((key, field));
         }
     }
+    let of_version =
+        |(version, fields)| recall_version(converter, stored, view, version, fields, grain);
+    let mut recalled = Vec::from_iter(by_version.into_iter().filter_map(of_version).flatten());
+    recalled.sort_by_key(|it| (records.own.get(it.key).map(|record| record.rank), it.key));
     recalled
 }
 
 fn recall_version<'a>(
-    lens: &Lens,
+    converter: &Converter,
     stored: &Value,
     view: &Value,
-    (key, fields): (&'a str, &'a [Field]),
+    version: &str,
+    fields: Vec<(&'a str, &'a Field)>,
     grain: Grain,
 ) -> Option<Vec<Recalled<'a>>> {
-    let version = &fields.first()?.api_version;
-    let foreign = match *version == lens.client.api_version {
+    let foreign = match version == converter.client.api_version {
         true => None,
         false => {
-            let writer = lens.for_client(version)?;
-            let held = lens
-                .convert(stored.clone(), &lens.member, &writer.member, Form::Whole)
-                .ok()?;
+            let writer = converter.for_client(version)?;
+            let held = converter.convert(
+                stored.clone(),
+                &converter.member,
+                &writer.member,
+                Form::Whole,
+            );
+            let held = held.ok()?;
             let base = writer.show(held.clone()).ok()?;
             Some((writer, held, base))
         }
     };
-    let (writer, held, base) = foreign
-        .as_ref()
-        .map_or((lens, stored, view), |(writer, held, base)| {
-            (writer, held, base)
+    let (writer, held, base) = match &foreign {
+        Some((writer, held, base)) => (writer, held, base),
+        None => (converter, stored, view),
+    };
+    let mut anchors = Anchors::of(base);
+    let mut units = Vec::new();
+    for record in fields.chunk_by(|a, b| a.0 == b.0) {
+        let located = record.iter().filter_map(|&(key, field)| {
+            let change = field.locate(&mut anchors)?;
+            is_well_typed(writer, &change).then_some(Located { key, field, change })
         });
-    let located = fields
-        .iter()
-        .filter_map(|field| Some((field, field.locate(base)?)));
-    let located = located.filter(|(_, change)| is_well_typed(writer, change));
-    let units = change::units(located.collect(), |(_, change)| change);
-    let mut units = unheld(writer, held, base, units, |(_, change)| change);
-    if grain == Grain::Together && !units.is_empty() {
-        units = vec![units.into_iter().flatten().collect()];
+        units.extend(change::units(located.collect(), |it| &it.change));
     }
-    let recalled = units.into_iter().map(|unit| {
-        let (fields, changes): (Vec<_>, Vec<_>) = unit.into_iter().unzip();
-        Recalled {
-            fields: fields.into_iter().map(|field| (key, field)).collect(),
-            shown: match foreign {
-                None => changes,
-                Some(_) => {
-                    restate(lens, stored, view, (writer, base), &changes).unwrap_or_default()
+    let (unheld, rest) = unheld(writer, held, base, units, |it| &it.change);
+    let dormant = dormant::among(writer, base, rest, |it| &it.change);
+    let mut recalled = Vec::new();
+    for (units, is_dormant) in [(unheld, false), (dormant, true)] {
+        let show = |changes: Vec<Change>| match foreign {
+            None => changes,
+            Some(_) => {
+                let restated = restate(converter, (writer, base), &changes).unwrap_or_default();
+                if is_dormant {
+                    return restated;
                 }
-            },
-        }
-    });
-    Some(recalled.collect())
+                let units = change::units(restated, |change| change);
+                let (shown, _) = self::unheld(converter, stored, view, units, |change| change);
+                shown.into_iter().flatten().collect()
+            }
+        };
+        let groups: Vec<_> = match grain {
+            Grain::Together => by_record(units).map(|unit| shown(unit, &show)).collect(),
+            Grain::Apart if foreign.is_none() || units.len() <= trials::MAX_APART => {
+                units.into_iter().map(|unit| shown(unit, &show)).collect()
+            }
+            Grain::Apart => shown_in_rounds(units, &show),
+        };
+        recalled.extend(groups.into_iter().map(|(unit, shown)| Recalled {
+            key: unit[0].key,
+            fields: unit.iter().map(|it| it.field).collect(),
+            shown,
+            is_dormant,
+        }));
+    }
+    Some(recalled)
 }
 
-/// A record written directly on the member may hold anything, and one value of the wrong type
-/// would fail every typed client's list.
-fn is_well_typed(lens: &Lens, change: &Change) -> bool {
-    let place = lens
+/// Some fields of one record, with what they change for the client.
+type Shown<'a> = (Vec<Located<'a>>, Vec<Change>);
+
+fn shown<'a>(unit: Vec<Located<'a>>, show: &impl Fn(Vec<Change>) -> Vec<Change>) -> Shown<'a> {
+    let changes = show(unit.iter().map(|it| it.change.clone()).collect());
+    (unit, changes)
+}
+
+fn by_record(units: Units<Located<'_>>) -> impl Iterator<Item = Vec<Located<'_>>> {
+    let mut records: IndexMap<&str, Vec<Located<'_>>> = IndexMap::new();
+    for located in units.into_iter().flatten() {
+        records.entry(located.key).or_default().push(located);
+    }
+    records.into_values()
+}
+
+/// Shows many units with few conversions, by telling from its list element which unit a change
+/// comes from. Where that cannot be told, the units of a round stay together.
+fn shown_in_rounds<'a>(
+    units: Units<Located<'a>>,
+    show: &impl Fn(Vec<Change>) -> Vec<Change>,
+) -> Vec<Shown<'a>> {
+    let mut groups = Vec::new();
+    for round in trials::rounds(units, |it| &it.change) {
+        let changes = show(round.iter().flatten().map(|it| it.change.clone()).collect());
+        let places = round
+            .iter()
+            .map(|unit| (unit[0].change.positions(), Vec::new()));
+        let mut by_place: HashMap<_, _> = places.collect();
+        let is_clear = by_place.len() == round.len()
+            && changes
+                .iter()
+                .all(|it| by_place.contains_key(&it.positions()));
+        if !is_clear {
+            groups.extend(by_record(round).map(|unit| shown(unit, show)));
+            continue;
+        }
+        for change in changes {
+            by_place.entry(change.positions()).or_default().push(change);
+        }
+        groups.extend(round.into_iter().map(|unit| {
+            let changes = by_place.remove(&unit[0].change.positions());
+            (unit, changes.unwrap_or_default())
+        }));
+    }
+    groups
+}
+
+/// A record that was written directly on the member may hold anything.
+fn is_well_typed(converter: &Converter, change: &Change) -> bool {
+    let place = converter
         .client
         .shape
         .as_ref()
@@ -120,68 +200,24 @@ fn is_well_typed(lens: &Lens, change: &Change) -> bool {
 
 /// The changes that a client of another version made to `base`, as this client would see them.
 fn restate(
-    lens: &Lens,
-    stored: &Value,
-    view: &Value,
-    (writer, base): (&Lens, &Value),
+    converter: &Converter,
+    (writer, base): (&Converter, &Value),
     changes: &[Change],
 ) -> Option<Vec<Change>> {
-    let before = writer.show_as(base.clone(), lens).ok()?;
-    let after = writer.show_as(applied(base.clone(), changes), lens).ok()?;
-    let units = change::units(change::between(&before, &after), |change| change);
-    let shown = unheld(lens, stored, view, units, |change| change);
-    Some(shown.into_iter().flatten().collect())
+    let before = writer.show_as(base.clone(), converter).ok()?;
+    let after = writer.show_as(applied(base.clone(), changes), converter);
+    Some(change::between(&before, &after.ok()?))
 }
 
-/// Those units of changes to `view` that make no difference to what the member would store.
+/// Sorts units of changes to `view` into those that make no difference to what the member would
+/// store, and the rest.
 fn unheld<T>(
-    lens: &Lens,
+    converter: &Converter,
     stored: &Value,
     view: &Value,
-    units: Vec<Vec<T>>,
+    units: Units<T>,
     change: impl Fn(&T) -> &Change,
-) -> Vec<Vec<T>> {
-    let effect = |view: Value| lens.store(view, Some(stored)).ok().map(|it| it.object);
-    invisible(view, units, change, effect, lens.member.shape.as_ref())
-}
-
-/// Those units of changes to `base` that make no difference to its `effect`, which has `shape`.
-pub(super) fn invisible<T>(
-    base: &Value,
-    units: Vec<Vec<T>>,
-    change: impl Fn(&T) -> &Change,
-    effect: impl Fn(Value) -> Option<Value>,
-    shape: Option<&Shape>,
-) -> Vec<Vec<T>> {
-    if units.is_empty() {
-        return units;
-    }
-    let Some(unchanged) = effect(base.clone()) else {
-        return Vec::new();
-    };
-    let mut passed: Vec<Vec<T>> = Vec::new();
-    // Nearly always all pass at once. Else halving finds the few that do not.
-    let mut pending = vec![units];
-    for _ in 0..MOST_TRIALS {
-        let Some(mut batch) = pending.pop() else {
-            break;
-        };
-        let changes = passed.iter().chain(&batch).flatten().map(&change);
-        let tried = effect(applied(base.clone(), changes));
-        if tried.is_some_and(|tried| is_alike(&unchanged, &tried, shape)) {
-            passed.append(&mut batch);
-        } else if batch.len() > 1 {
-            pending.push(batch.split_off(batch.len() / 2));
-            pending.push(batch);
-        }
-    }
-    passed
-}
-
-/// Dropping a field leaves the maps that led to it, which the member may not have kept.
-fn is_alike(unchanged: &Value, tried: &Value, shape: Option<&Shape>) -> bool {
-    unchanged == tried
-        || change::between(tried, unchanged)
-            .iter()
-            .all(|change| change.is_idle(tried, shape))
+) -> (Units<T>, Units<T>) {
+    let effect = |view: Value| Some(converter.store(view, Some(stored)).ok()?.object);
+    trials::invisible(view, units, change, effect, converter.member.shape.as_ref())
 }

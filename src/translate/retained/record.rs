@@ -5,24 +5,33 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::anchor::{self, Anchor};
-use super::change::{Change, Edit};
+use super::anchor::{Anchor, Anchors};
 use crate::api::{ApiError, limits, object};
+use crate::translate::change::{Change, Edit};
 
 /// The key of what was written by create, replace or patch, and the start of all others.
 pub(crate) const KEY: &str = "kubemeld.io/retained";
 
+/// Finds the key of any record in a body of any format.
+pub(crate) static MARKER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(KEY));
+
+/// Stands for the fields that an object has only through a template that was copied into it. No
+/// annotation has this key.
+pub(crate) const INHERITED: &str = "";
+
 const VERSION: u64 = 1;
 
 /// All annotations of an object share 256 KiB, so a longer record is packed.
-const LONGEST_PLAIN: usize = 16 << 10;
+const MAX_PLAIN: usize = 16 << 10;
 const PACKED: &str = "gzip:";
 
 /// Whether an annotation holds what one member cannot. It is never copied to another member.
@@ -31,7 +40,7 @@ pub(crate) fn is_retained_key(key: &str) -> bool {
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }
 
-/// A manager's name may hold anything, and a key only 63 plain characters.
+/// The key of an applying manager's record. It is a hash, since a manager's name may hold anything.
 pub(crate) fn key_of(manager: &str, subresource: Option<&str>) -> String {
     let owner = format!("{manager}\n{}", subresource.unwrap_or_default());
     format!(
@@ -43,7 +52,7 @@ pub(crate) fn key_of(manager: &str, subresource: Option<&str>) -> String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
     version: u64,
-    /// A ReplicaSet inherits its Deployment's annotations, and must not take them for its own.
+    /// The kind that it was written for. A ReplicaSet inherits its Deployment's annotations.
     kind: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) manager: Option<String>,
@@ -62,31 +71,31 @@ fn is_zero(rank: &u32) -> bool {
 }
 
 /// One difference between what a client of `api_version` wrote and what the member gives back.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Field {
-    pub(super) api_version: String,
-    path: Vec<Anchor>,
-    edit: Edit,
+    pub(crate) api_version: String,
+    pub(super) path: Vec<Anchor>,
+    pub(super) edit: Edit,
 }
 
 impl Field {
-    pub(crate) fn new(api_version: &str, change: &Change, view: &Value) -> Self {
+    pub(crate) fn new(api_version: &str, change: &Change, view: &mut Anchors<'_>) -> Self {
         Self {
             api_version: api_version.to_owned(),
-            path: anchor::anchor(&change.path, view),
+            path: view.anchor(&change.path),
             edit: change.edit.clone(),
         }
     }
 
-    pub(crate) fn locate(&self, view: &Value) -> Option<Change> {
+    pub(crate) fn locate(&self, view: &mut Anchors<'_>) -> Option<Change> {
         Some(Change {
-            path: anchor::locate(&self.path, view)?,
+            path: view.locate(&self.path)?,
             edit: self.edit.clone(),
         })
     }
 
-    pub(super) fn is_status(&self) -> bool {
+    pub(crate) fn is_status(&self) -> bool {
         matches!(self.path.first(), Some(Anchor::Key(key)) if key == "status")
     }
 }
@@ -103,18 +112,35 @@ impl Record {
         }
     }
 
-    fn encode(&self) -> String {
+    fn encode(&self) -> Result<String, ApiError> {
         let plain = serde_json::to_string(self).unwrap_or_default();
-        if plain.len() <= LONGEST_PLAIN {
-            return plain;
+        if plain.len() <= MAX_PLAIN {
+            return Ok(plain);
+        }
+        // A longer record could be packed, but would not be read again.
+        if plain.len() > limits::REQUEST_BODY {
+            return Err(ApiError::too_large(format!(
+                "the {} fields that the member cannot hold are too many to retain; split this {} \
+                 into smaller ones",
+                self.fields.len(),
+                self.kind
+            )));
         }
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
         let packed = packer
             .write_all(plain.as_bytes())
             .and_then(|()| packer.finish());
-        packed.map_or(plain, |packed| {
-            format!("{PACKED}{}", STANDARD.encode(packed))
-        })
+        let packed = packed.map_err(ApiError::internal)?;
+        Ok(format!("{PACKED}{}", STANDARD.encode(packed)))
+    }
+}
+
+/// A measure, in bytes, of the work that converting `json` takes. Retained fields multiply it.
+pub(crate) fn weight(json: &[u8]) -> usize {
+    match MARKER.find(json) {
+        None => json.len(),
+        Some(_) if memchr::memmem::find(json, PACKED.as_bytes()).is_some() => limits::REQUEST_BODY,
+        Some(_) => json.len() * 8,
     }
 }
 
@@ -140,7 +166,7 @@ pub(crate) struct Records {
 }
 
 impl Records {
-    /// Takes them out of the object's annotations.
+    /// Takes the records out of the object's annotations.
     pub(crate) fn take(object: &mut Value, kind: &str) -> Self {
         let annotations = object["metadata"]["annotations"].as_object();
         let keys = annotations.into_iter().flat_map(|map| map.keys());
@@ -165,6 +191,22 @@ impl Records {
         records
     }
 
+    /// The fields of the records that a controller copied here from an owner of one of these kinds.
+    pub(super) fn of_owner(&self, kinds: &[&str]) -> Vec<Field> {
+        let parsed = self.strange.values().filter_map(|it| decode(it.as_str()?));
+        let mut records: Vec<Record> = parsed.flat_map(|it| Record::deserialize(&it)).collect();
+        records.retain(|record| kinds.contains(&record.kind.as_str()));
+        records.sort_by_key(|record| record.rank);
+        records.into_iter().flat_map(|it| it.fields).collect()
+    }
+
+    /// The object's own records in the order to apply them, so the one that wins comes last.
+    pub(crate) fn ranked(&self) -> Vec<(&str, &Record)> {
+        let mut ranked = Vec::from_iter(self.own.iter().map(|(key, it)| (key.as_str(), it)));
+        ranked.sort_by_key(|(_, record)| record.rank);
+        ranked
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.own.is_empty() && self.strange.is_empty() && self.newer.is_empty()
     }
@@ -174,7 +216,7 @@ impl Records {
             object::set(object, &["metadata", "annotations", key], text.clone());
         }
         for (key, record) in &self.own {
-            if record.fields.is_empty() && record.applied.is_null() {
+            if key == INHERITED || record.fields.is_empty() && record.applied.is_null() {
                 continue;
             }
             if self.newer.contains_key(key) {
@@ -183,7 +225,7 @@ impl Records {
                      overwrite it; upgrade kubemeld"
                 )));
             }
-            object::set_annotation(object, key, record.encode());
+            object::set_annotation(object, key, record.encode()?);
         }
         Ok(())
     }

@@ -93,11 +93,7 @@ fn a_crd_and_its_objects_can_be_applied_with_no_wait() {
         assert_eq!(held["status"]["size"], 4);
     }
     let listed = format!("/apis/{}/v1", group.name);
-    let mut theirs = all[2].api().get(&listed).ok();
-    theirs["resources"][0]
-        .as_object_mut()
-        .unwrap()
-        .shift_remove("storageVersionHash");
+    let theirs = all[2].api().get(&listed).ok();
     assert_eq!(fleet.get(&listed).ok(), theirs);
 
     for release in [V1_17, V1_34] {

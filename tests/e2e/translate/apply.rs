@@ -2,35 +2,23 @@
 
 use super::*;
 
-#[track_caller]
-fn apply(cluster: &Cluster, plural: &str, options: &str, config: &Value) -> Reply {
-    let rest = format!(
-        "{plural}/{}?fieldManager={options}",
-        text(&config["metadata"]["name"])
-    );
-    cluster.proxied.patch(
-        &cluster.at(text(&config["apiVersion"]), &rest),
-        APPLY,
-        config,
-    )
-}
-
 #[test]
 fn ownership_holds_across_versions() {
     let new = Cluster::of(V1_34);
     assert_eq!(
-        apply(&new, "ingresses", "old", &beta_ingress("web", 80)).code,
+        new.apply("ingresses", "old", &beta_ingress("web", 80)).code,
         201
     );
     let backend = json!({"defaultBackend": {"service": {"name": "web", "port": {"number": 81}}}});
     let other = object(V1, "Ingress", "web", backend);
     assert_says(
-        &apply(&new, "ingresses", "new", &other).fails(409),
+        &new.apply("ingresses", "new", &other).fails(409),
         &["conflict with \"old\""],
     );
-    apply(&new, "ingresses", "new&force=true", &other).ok();
+    new.apply("ingresses", "new&force=true", &other).ok();
     assert_says(
-        &apply(&new, "ingresses", "old", &beta_ingress("web", 80)).fails(409),
+        &new.apply("ingresses", "old", &beta_ingress("web", 80))
+            .fails(409),
         &["conflict with \"new\""],
     );
 
@@ -51,17 +39,16 @@ fn ownership_holds_across_versions() {
 fn an_old_versions_defaults_fill_only_what_nobody_has_set() {
     let new = Cluster::of(V1_34);
     let mut web = workload("apps/v1beta1", "Deployment", "web");
-    apply(&new, "deployments", "chart", &web).ok();
+    new.apply("deployments", "chart", &web).ok();
     web["spec"]["template"]["metadata"]["labels"]["more"] = "yes".into();
-    apply(&new, "deployments", "chart", &web).ok();
+    new.apply("deployments", "chart", &web).ok();
     let spec = new.stored("apps/v1", "deployments/web")["spec"].take();
     assert_eq!(
         (&spec["selector"], &spec["revisionHistoryLimit"]),
         (&json!({"matchLabels": {"app": "web"}}), &json!(2))
     );
 
-    apply(
-        &new,
+    new.apply(
         "deployments",
         "scaler",
         &object(BETA, "Deployment", "web", json!({"replicas": 0})),
@@ -77,8 +64,8 @@ fn each_manager_has_its_own_retained_fields() {
     let old = Cluster::of(V1_17);
     let routes = ingress("web", &[("/", "Prefix")]);
     let class = object(V1, "Ingress", "web", json!({"ingressClassName": "edge"}));
-    assert_warns(&apply(&old, "ingresses", "routes", &routes), &["pathType"]);
-    let both = apply(&old, "ingresses", "class", &class).ok();
+    assert_warns(&old.apply("ingresses", "routes", &routes), &["pathType"]);
+    let both = old.apply("ingresses", "class", &class).ok();
     assert_eq!(
         (path_types(&both), text(&both["spec"]["ingressClassName"])),
         (vec!["/ Prefix".to_owned()], "edge")
@@ -86,7 +73,7 @@ fn each_manager_has_its_own_retained_fields() {
 
     let exact = ingress("web", &[("/", "Exact")]);
     assert_says(
-        &apply(&old, "ingresses", "rival", &exact).fails(409),
+        &old.apply("ingresses", "rival", &exact).fails(409),
         &["\"routes\"", "pathType"],
     );
     for (options, config, want) in [
@@ -99,27 +86,22 @@ fn each_manager_has_its_own_retained_fields() {
         ),
     ] {
         assert_eq!(
-            path_types(&apply(&old, "ingresses", options, &config).ok()),
+            path_types(&old.apply("ingresses", options, &config).ok()),
             [want],
             "{options}"
         );
     }
-    let without = apply(
-        &old,
-        "ingresses",
-        "class",
-        &object(V1, "Ingress", "web", json!({})),
-    )
-    .ok();
+    let without = old
+        .apply(
+            "ingresses",
+            "class",
+            &object(V1, "Ingress", "web", json!({})),
+        )
+        .ok();
     assert_eq!(without["spec"]["ingressClassName"], Value::Null);
     assert_says(
-        &apply(
-            &old,
-            "ingresses",
-            "routes",
-            &ingress("web", &[("/", "Odd")]),
-        )
-        .fails(422),
+        &old.apply("ingresses", "routes", &ingress("web", &[("/", "Odd")]))
+            .fails(422),
         &["pathType"],
     );
 }
@@ -132,7 +114,9 @@ fn a_retained_value_has_its_defaults_and_two_managers_can_agree_on_it() {
     let spec = json!({"scaleTargetRef": target, "maxReplicas": 5, "behavior": behavior});
     let autoscaler = object("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec);
     for manager in ["one", "other"] {
-        let applied = apply(&old, "horizontalpodautoscalers", manager, &autoscaler).ok();
+        let applied = old
+            .apply("horizontalpodautoscalers", manager, &autoscaler)
+            .ok();
         let down = &applied["spec"]["behavior"]["scaleDown"];
         assert_eq!(
             (
@@ -150,29 +134,29 @@ fn a_member_without_apply_gets_a_three_way_merge_that_keeps_no_secret() {
     let secret = |data: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "data": data, "immutable": false});
     let (one, two) = ("aHVudGVyMg==", "c3dvcmRmaXNo");
     assert_eq!(
-        apply(
-            &oldest,
-            "secrets",
-            "a",
-            &secret(json!({"mine": one, "both": one}))
-        )
-        .code,
+        oldest
+            .apply("secrets", "a", &secret(json!({"mine": one, "both": one})))
+            .code,
         201
     );
-    apply(
-        &oldest,
-        "secrets",
-        "b&force=true",
-        &secret(json!({"theirs": two, "both": one})),
-    )
-    .ok();
-    let last = apply(&oldest, "secrets", "a", &secret(json!({"new": two}))).ok();
+    oldest
+        .apply(
+            "secrets",
+            "b&force=true",
+            &secret(json!({"theirs": two, "both": one})),
+        )
+        .ok();
+    let last = oldest
+        .apply("secrets", "a", &secret(json!({"new": two})))
+        .ok();
     assert_eq!(
         last["data"],
         json!({"both": one, "new": two, "theirs": two})
     );
     assert_eq!(
-        apply(&oldest, "secrets", "a", &secret(json!({"new": two}))).ok(),
+        oldest
+            .apply("secrets", "a", &secret(json!({"new": two})))
+            .ok(),
         last
     );
     let metadata = oldest.stored("v1", "secrets/keys")["metadata"].to_string();
@@ -182,29 +166,21 @@ fn a_member_without_apply_gets_a_three_way_merge_that_keeps_no_secret() {
     );
     assert!(!has_retained(&last));
 
-    apply(
-        &oldest,
-        "ingresses",
-        "a&dryRun=All",
-        &ingress("dry", &[("/", "Prefix")]),
-    )
-    .ok();
-    apply(
-        &oldest,
-        "ingresses",
-        "a",
-        &ingress("web", &[("/", "Prefix")]),
-    )
-    .ok();
+    oldest
+        .apply(
+            "ingresses",
+            "a&dryRun=All",
+            &ingress("dry", &[("/", "Prefix")]),
+        )
+        .ok();
+    oldest
+        .apply("ingresses", "a", &ingress("web", &[("/", "Prefix")]))
+        .ok();
     assert_eq!(
         path_types(
-            &apply(
-                &oldest,
-                "ingresses",
-                "a",
-                &ingress("web", &[("/", "Exact")])
-            )
-            .ok()
+            &oldest
+                .apply("ingresses", "a", &ingress("web", &[("/", "Exact")]))
+                .ok()
         ),
         ["/ Exact"]
     );
@@ -217,4 +193,18 @@ fn a_member_without_apply_gets_a_three_way_merge_that_keeps_no_secret() {
         oldest.proxied.get(&oldest.at(V1, "ingresses")).names(),
         ["web"]
     );
+}
+
+#[test]
+fn a_quantity_may_be_a_number_also_where_the_member_wants_text() {
+    let quota = object(
+        "v1",
+        "ResourceQuota",
+        "all",
+        json!({"hard": {"cpu": 0.5, "pods": 3}}),
+    );
+    let applied = Cluster::of(V1_17)
+        .apply("resourcequotas", "me", &quota)
+        .ok();
+    assert_eq!(applied["spec"]["hard"], json!({"cpu": "500m", "pods": "3"}));
 }

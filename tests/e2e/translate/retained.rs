@@ -37,6 +37,25 @@ fn a_lost_field_is_retained_warned_about_and_unchanged_when_applied_again() {
 }
 
 #[test]
+fn two_hundred_rules_of_one_host_keep_their_path_types() {
+    let old = Cluster::of(V1_17);
+    let rule = |index: usize| {
+        let path = (format!("/{}", index / 2), ["Exact", "Prefix"][index % 2]);
+        ingress("web", &[(&path.0, path.1)])["spec"]["rules"][0].take()
+    };
+    let spec = json!({"rules": Value::from_iter((0..200).map(rule))});
+    let web = object(V1, "Ingress", "web", spec.clone());
+    for manager in ["one", "other"] {
+        assert_eq!(old.apply("ingresses", manager, &web).ok()["spec"], spec);
+    }
+    let path = old.at(BETA, "ingresses/web");
+    old.proxied
+        .put(&path, &old.stored(BETA, "ingresses/web"))
+        .ok();
+    assert_eq!(old.read(V1, "ingresses/web")["spec"], spec);
+}
+
+#[test]
 fn neither_an_old_client_nor_a_direct_edit_misplaces_or_erases_it() {
     let old = Cluster::of(V1_17);
     old.create(
@@ -174,8 +193,8 @@ fn an_older_release_of_the_same_version_retains_too_also_for_protobuf_readers() 
         .patch(&report, MERGE, &json!({"spec": {"timeZone": 5}}))
         .fails(400);
 
-    // A CronJob whose field 99 no release has.
-    let unreadable = b"k8s\0\x0a\x13\x0a\x08batch/v1\x12\x07CronJob\x12\x03\x98\x06\x01";
+    // A kind that no release has.
+    let unreadable = b"k8s\0\x0a\x13\x0a\x08batch/v1\x12\x07Unknown\x12\x03\x98\x06\x01";
     let replace = older
         .proxied
         .request("PUT", &report)

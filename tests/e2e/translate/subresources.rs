@@ -34,6 +34,12 @@ fn each_workload_version_has_its_own_scale_and_the_betas_roll_back() {
             (version, 0.into())
         );
     }
+    for (replicas, version) in [(5, BETA), (6, "apps/v1")] {
+        let as_ansible = object(version, "Deployment", "web", json!({"replicas": replicas}));
+        let path = new.at(version, "deployments/web/scale");
+        new.proxied.patch(&path, STRATEGIC, &as_ansible).ok();
+        assert_eq!(stored()["spec"]["replicas"], replicas);
+    }
     let apply = new.at(BETA, "deployments/web/scale?fieldManager=me&force=true");
     new.proxied
         .patch(

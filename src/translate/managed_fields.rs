@@ -1,0 +1,293 @@
+//! Shows `managedFields` as a server of the client's version would, and takes them back. Pure.
+//!
+//! The member tracks ownership, in its own version and with the annotations of retained fields.
+//! A client such as Argo CD compares each entry with its manifest, so it must find its own version
+//! there, the fields that it sent, and no others.
+//!
+//! No family says how to convert a field set. The part of the object that an entry owns is
+//! converted, and the set follows the difference.
+
+pub(crate) mod field_set;
+pub(crate) mod text;
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::change::{Change, applied};
+use super::converter::{Converter, NAME_LABEL, Side};
+use super::retained::record::{self, INHERITED, is_retained_key};
+use super::retained::{self, Restored};
+use crate::api::object;
+use crate::convert::{ConvertError, FieldPath, Form};
+use field_set::{FieldSet, Path, Places, owned_part};
+
+const PATH: [&str; 2] = ["metadata", "managedFields"];
+
+/// An object as the client reads it.
+#[derive(Debug)]
+pub(crate) struct View {
+    pub(crate) object: Value,
+    /// What it was put together from, if it has retained fields.
+    pub(crate) restored: Option<Restored>,
+}
+
+impl View {
+    /// Converts `stored`, restores its retained fields and shows its managers.
+    pub(crate) fn of(converter: &Converter, mut stored: Value) -> Result<Self, ConvertError> {
+        // Restoring copies the object several times, so the entries wait outside.
+        let mut entries = object::get_mut(&mut stored, &PATH).map(Value::take);
+        let restored = retained::restore(converter, stored)?;
+        let (mut object, restored) = match restored.by_record.is_empty() {
+            true => (restored.base, None),
+            false => (restored.view(), Some(restored)),
+        };
+        for entry in entries.iter_mut().flat_map(Value::as_array_mut).flatten() {
+            show(converter, entry, Some(&object), restored.as_ref());
+        }
+        if let Some(entries) = entries {
+            object::set(&mut object, &PATH, entries);
+        }
+        Ok(Self { object, restored })
+    }
+}
+
+/// Shows the entries of an object of which only the metadata is known.
+pub(crate) fn show_in_metadata(converter: &Converter, object: &mut Value) {
+    let entries = object::get_mut(object, &PATH).and_then(Value::as_array_mut);
+    for entry in entries.into_iter().flatten() {
+        show(converter, entry, None, None);
+    }
+}
+
+fn show(
+    converter: &Converter,
+    entry: &mut Value,
+    view: Option<&Value>,
+    restored: Option<&Restored>,
+) {
+    let (original, is_applier) = (FieldSet::of(entry), entry["operation"] == "Apply");
+    let mut set = original.clone();
+    if converter.is_translated() {
+        convert(converter, entry, &mut set, view, &converter.client);
+    }
+    let keys = hide_records(&mut set);
+    if is_applier && converter.lacks_name_label() {
+        remove(&mut set, &steps(&["metadata", "labels", NAME_LABEL]));
+    }
+    let is_clients = entry["apiVersion"] == converter.client.api_version.as_str();
+    if let Some(restored) = restored.filter(|_| is_clients) {
+        let owned = restored
+            .by_record
+            .iter()
+            .filter(|(key, _)| match key.as_str() {
+                INHERITED => keys.iter().any(|path| path.len() > 3),
+                key => keys.contains(&steps(&["metadata", "annotations", key])),
+            });
+        let changes: Vec<&Change> = owned.flat_map(|(_, changes)| changes).collect();
+        if !changes.is_empty() {
+            let shape = converter.client.shape.as_ref();
+            let with = applied(restored.base.clone(), changes);
+            let (without, with) = (Places::of(&restored.base, shape), Places::of(&with, shape));
+            set.shift(&without, &with, is_applier);
+        }
+    }
+    if set != original {
+        object::set(entry, &["fieldsV1"], set.to_tree());
+    }
+}
+
+/// Puts the entries of `wanted`, which a client sent, into the member's terms, and says whether that
+/// changed any. `live` is the object as the member holds it and as the client reads it.
+pub(crate) fn take_back(
+    converter: &Converter,
+    wanted: &mut Value,
+    live: Option<(&Value, &View)>,
+) -> bool {
+    let Some(Value::Array(sent)) = object::get_mut(wanted, &PATH)
+        .filter(|it| it.is_array())
+        .map(Value::take)
+    else {
+        return false;
+    };
+    let mut unsent: Vec<(&Value, &Value)> = match live {
+        Some((raw, view)) => entries(&view.object).iter().zip(entries(raw)).collect(),
+        None => Vec::new(),
+    };
+    let for_member = sent.iter().map(|entry| {
+        // An entry that comes back as it was shown is the member's own, exactly.
+        match unsent.iter().position(|(shown, _)| *shown == entry) {
+            Some(index) => unsent.remove(index).1.clone(),
+            None => for_member(converter, entry.clone(), &sent, wanted, live),
+        }
+    });
+    let taken: Vec<Value> = for_member.collect();
+    let is_changed = taken != sent;
+    object::set(wanted, &PATH, taken);
+    is_changed
+}
+
+fn for_member(
+    converter: &Converter,
+    mut entry: Value,
+    sent: &[Value],
+    wanted: &Value,
+    live: Option<(&Value, &View)>,
+) -> Value {
+    let original = FieldSet::of(&entry);
+    let mut set = original.clone();
+    let version = entry["apiVersion"].as_str().unwrap_or_default();
+    let offer = converter.offer.as_ref();
+    let is_served = offer
+        .and_then(|offer| offer.lookup_kind(version, &converter.kind))
+        .is_none_or(|offered| offered.is_native());
+    let mut context = wanted;
+    if let Some((raw, view)) = live
+        && let Some(restored) = &view.restored
+        && version == converter.client.api_version
+    {
+        own_records(converter, &entry, sent, &mut set, raw, restored);
+        context = &restored.base;
+    }
+    if !is_served {
+        convert(
+            converter,
+            &mut entry,
+            &mut set,
+            Some(context),
+            &converter.member,
+        );
+    }
+    if set != original {
+        object::set(&mut entry, &["fieldsV1"], set.to_tree());
+    }
+    entry
+}
+
+/// Whoever is given a retained field must own its record, or the field would stay when that manager
+/// applies a configuration without it.
+fn own_records(
+    converter: &Converter,
+    entry: &Value,
+    sent: &[Value],
+    set: &mut FieldSet,
+    raw: &Value,
+    restored: &Restored,
+) {
+    let shape = converter.client.shape.as_ref();
+    let key_of = |entry: &Value| {
+        let manager = entry["manager"].as_str().unwrap_or_default();
+        record::key_of(manager, entry["subresource"].as_str())
+    };
+    // The record of an applier that keeps its entry stays that applier's alone.
+    let appliers = sent.iter().filter(|other| other["operation"] == "Apply");
+    let mut kept: HashSet<String> = appliers.map(key_of).collect();
+    kept.remove(&key_of(entry));
+    let records = restored.by_record.iter();
+    for (key, changes) in records.filter(|(key, _)| *key != INHERITED && !kept.contains(*key)) {
+        let with = applied(restored.base.clone(), changes);
+        let (without, with) = (Places::of(&restored.base, shape), Places::of(&with, shape));
+        if !with
+            .gained_over(&without)
+            .any(|(path, _)| set.0.contains(path))
+        {
+            continue;
+        }
+        set.shift(&with, &without, entry["operation"] == "Apply");
+        // The record's earlier owner also has its repetitions in templates.
+        let annotation = steps(&["metadata", "annotations", key]);
+        let owners = entries(raw)
+            .iter()
+            .map(|it| hide_records(&mut FieldSet::of(it)));
+        let repeated = owners.filter(|keys| keys.contains(&annotation)).flatten();
+        set.0.extend(repeated.filter(|path| path.len() > 3));
+        set.0.insert(annotation);
+    }
+}
+
+/// Converts an entry and its field set to the version `to`. `view` is the object in the client's
+/// version.
+fn convert(
+    converter: &Converter,
+    entry: &mut Value,
+    set: &mut FieldSet,
+    view: Option<&Value>,
+    to: &Side,
+) {
+    let Some(from) = entry["apiVersion"]
+        .as_str()
+        .filter(|it| *it != to.api_version)
+    else {
+        return;
+    };
+    let from = converter.side(from);
+    let parts = view.and_then(|view| {
+        let whole = converter.convert(view.clone(), &converter.client, &from, Form::Whole);
+        let part = owned_part(&set.to_tree(), &whole.ok()?, from.shape.as_ref());
+        let converted = converter.convert(part.clone(), &from, to, Form::Partial);
+        Some((part, converted.ok()?))
+    });
+    match parts {
+        Some((part, converted)) => set.shift(
+            &Places::of(&part, from.shape.as_ref()),
+            &Places::of(&converted, to.shape.as_ref()),
+            entry["operation"] == "Apply",
+        ),
+        None => {
+            set.0 = set
+                .0
+                .iter()
+                .map(|it| renamed(converter, it, &from, to))
+                .collect()
+        }
+    }
+    object::set(entry, &["apiVersion"], to.api_version.as_str());
+}
+
+/// A path as the family renames it. This is the best guess where there are no values to convert.
+fn renamed(converter: &Converter, path: &Path, from: &Side, to: &Side) -> Path {
+    let is_plain = |step: &String| {
+        step.strip_prefix("f:")
+            .is_some_and(|it| !it.contains(['.', '[']))
+    };
+    let (head, tail) = path.split_at(path.iter().take_while(|step| is_plain(step)).count());
+    let text = Vec::from_iter(head.iter().map(|step| &step[2..])).join(".");
+    let moved = converter.family.as_ref().and_then(|family| {
+        let moved = family.map_path(&FieldPath::parse(&text), &from.api_version, &to.api_version);
+        Some(moved.first()?.to_string())
+    });
+    match moved.filter(|moved| *moved != text && !moved.contains('[')) {
+        Some(moved) => [&steps(&Vec::from_iter(moved.split('.'))), tail].concat(),
+        None => path.clone(),
+    }
+}
+
+/// Takes the annotations of retained fields out of a set, and returns their paths.
+fn hide_records(set: &mut FieldSet) -> Vec<Path> {
+    let is_record = |path: &&Path| match &path[..] {
+        [.., map, key] => {
+            map == "f:annotations" && key.strip_prefix("f:").is_some_and(is_retained_key)
+        }
+        _ => false,
+    };
+    let records: Vec<Path> = set.0.iter().filter(is_record).cloned().collect();
+    records.iter().for_each(|path| remove(set, path));
+    records
+}
+
+/// Removes one entry of a map, and the map with its last one.
+fn remove(set: &mut FieldSet, path: &Path) {
+    let map = path[..path.len() - 1].to_vec();
+    if set.0.remove(path) && !set.has_below(&map) {
+        set.0.remove(&map);
+    }
+}
+
+fn steps(fields: &[&str]) -> Path {
+    fields.iter().map(|field| format!("f:{field}")).collect()
+}
+
+fn entries(object: &Value) -> &[Value] {
+    let entries = object["metadata"]["managedFields"].as_array();
+    entries.map_or(&[], Vec::as_slice)
+}
