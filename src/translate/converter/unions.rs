@@ -103,8 +103,26 @@ mod tests {
     use crate::schema::{self, Form, Release};
 
     /// The newer optional objects that stand among others, and so look like choices of a union, yet
-    /// need no stand-in.
-    const HARMLESS: [&str; 0] = [];
+    /// need no stand-in. Only `VolumeProjection` is a union, and a member takes one with no choice.
+    const HARMLESS: [&str; 17] = [
+        "CSIPersistentVolumeSource.controllerExpandSecretRef",
+        "CSIPersistentVolumeSource.nodeExpandSecretRef",
+        "Container.startupProbe",
+        "JobSpec.podFailurePolicy",
+        "JobSpec.successPolicy",
+        "PersistentVolumeClaimSpec.dataSource",
+        "PersistentVolumeClaimSpec.dataSourceRef",
+        "PodSecurityContext.appArmorProfile",
+        "PodSecurityContext.seccompProfile",
+        "PodSpec.os",
+        "PodSpec.resources",
+        "SecurityContext.appArmorProfile",
+        "SecurityContext.seccompProfile",
+        "StatefulSetSpec.ordinals",
+        "StatefulSetSpec.persistentVolumeClaimRetentionPolicy",
+        "VolumeProjection.clusterTrustBundle",
+        "VolumeProjection.podCertificate",
+    ];
 
     fn newer_choices(shape: &Shape, seen: &mut BTreeSet<&str>, found: &mut BTreeSet<String>) {
         if let Some(inner) = shape.element().or_else(|| shape.map_value()) {
