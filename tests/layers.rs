@@ -27,9 +27,6 @@ const LAYERS: [&str; 15] = [
     "api",
 ];
 
-/// TRANSITION: a circle is let through if all of its files start with one of these.
-const UNFINISHED: &[&str] = &["src/fleet"];
-
 fn graph_of(folder: &str) -> Graph {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     imports::graph(&|file| std::fs::read_to_string(folder.join(file)).ok())
@@ -96,14 +93,6 @@ fn no_files_import_one_another() {
     let mut report = String::new();
     for folder in ["src", "xtask/src"] {
         for circle in circles(&graph_of(folder)) {
-            let is_in = |start: &&str| {
-                circle
-                    .keys()
-                    .all(|file| format!("{folder}/{file}").starts_with(start))
-            };
-            if UNFINISHED.iter().any(is_in) {
-                continue;
-            }
             report += &format!("\nA circle in {folder}:\n");
             for (from, imports) in circle {
                 let imports: Vec<_> = imports
