@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{FieldPath, Step, edit};
+use super::edit;
+use crate::schema::{FieldPath, Step, path};
 
 /// The outermost paths at which `returned` lacks or changes a value of `original`.
 ///
@@ -13,26 +14,12 @@ pub(crate) fn lost_paths(original: &Value, returned: &Value) -> Vec<FieldPath> {
     lost
 }
 
-/// A copy of `object` that lacks the field at `path`. An item of a list stays.
+/// A copy of `object` that lacks `field`. An item of a list stays.
 ///
 /// If it converts as `object` does, the field is lost; otherwise it lives on in another form.
-pub(crate) fn without_field(object: &Value, path: &FieldPath) -> Value {
+pub(crate) fn without_field(object: &Value, field: &FieldPath) -> Value {
     let mut copy = object.clone();
-    if let Some((Step::Field(last) | Step::Item(last), parents)) = path.0.split_last() {
-        let parent =
-            parents
-                .iter()
-                .try_fold(
-                    &mut copy,
-                    |value, (Step::Field(key) | Step::Item(key))| match value {
-                        Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
-                        other => other.get_mut(key),
-                    },
-                );
-        if let Some(Value::Object(parent)) = parent {
-            parent.shift_remove(last);
-        }
-    }
+    path::remove(&mut copy, &field.0);
     copy
 }
 
@@ -50,12 +37,7 @@ fn compare(
     match (original, returned) {
         (Value::Object(original), Some(Value::Object(returned))) => {
             for (key, value) in original {
-                let step = if key.contains('.') {
-                    Step::Item
-                } else {
-                    Step::Field
-                };
-                descend(step(key.clone()), value, returned.get(key));
+                descend(Step::to_key(key), value, returned.get(key));
             }
         }
         (Value::Array(original), Some(Value::Array(returned)))
@@ -64,7 +46,7 @@ fn compare(
             if original.len() == returned.len() =>
         {
             for (index, value) in original.iter().enumerate() {
-                descend(Step::Item(index.to_string()), value, returned.get(index));
+                descend(Step::Index(index), value, returned.get(index));
             }
         }
         _ if returned == Some(original) => {}

@@ -44,7 +44,7 @@ impl Part {
 
     /// [`Family::map_path`] for a path that starts inside the part.
     pub(crate) fn map_path(&self, path: &FieldPath, from: &str, to: &str) -> Vec<FieldPath> {
-        let root = [Step::Field(self.field.clone())];
+        let root = [Step::Key(self.field.clone())];
         let whole = FieldPath([&root[..], &path.0].concat());
         let mapped = self.family.map_path(&whole, from, to);
         let inside = mapped.iter().filter_map(|path| path.0.strip_prefix(&root));

@@ -1,14 +1,16 @@
 //! Follows a field through a step, for error causes, field selectors and managed fields.
 
-use super::path::{Keys, Path, Segment};
+use super::place::Keys;
 use super::step::{Action, Direction, Step, Wrapper};
-use crate::convert::{self, FieldPath};
+use crate::schema::{FieldPath, Step as Segment};
 
 impl Step {
     /// Where the field at `path` is after this step. Never empty.
     pub(super) fn map_path(&self, path: &FieldPath, direction: Direction) -> Vec<FieldPath> {
-        let mapped =
-            strip(&path.0, &self.within).and_then(|inside| self.map_inside(inside, direction));
+        let mapped = self
+            .within
+            .strip_from(&path.0)
+            .and_then(|inside| self.map_inside(inside, direction));
         let Some(mapped) = mapped else {
             return vec![path.clone()];
         };
@@ -19,12 +21,8 @@ impl Step {
             .collect()
     }
 
-    fn map_inside(
-        &self,
-        path: &[convert::Step],
-        direction: Direction,
-    ) -> Option<Vec<Vec<convert::Step>>> {
-        let below = |keys: &Keys| strip(path, &Path::default().join(keys));
+    fn map_inside(&self, path: &[Segment], direction: Direction) -> Option<Vec<Vec<Segment>>> {
+        let below = |keys: &Keys| FieldPath::default().join(keys).strip_from(path);
         match &self.action {
             Action::Move { from, to } => {
                 let (source, target) = direction.orient(from, to);
@@ -36,13 +34,13 @@ impl Step {
                 wraps,
             } => {
                 let rest = below(field)?;
-                let (segment, step) = match wrapper {
-                    Wrapper::List => (Segment::Items, convert::Step::Item("0".to_owned())),
-                    Wrapper::Key(key) => (Segment::Key(key.clone()), key_step(key)),
+                let (pattern, step) = match wrapper {
+                    Wrapper::List => (Segment::AnyItem, Segment::Index(0)),
+                    Wrapper::Key(key) => (Segment::to_key(key), Segment::to_key(key)),
                 };
                 Some(vec![match *wraps == direction {
                     true => joined(field, &[&[step], rest].concat()),
-                    false => joined(field, strip(rest, &Path(vec![segment]))?),
+                    false => joined(field, FieldPath(vec![pattern]).strip_from(rest)?),
                 }])
             }
             Action::Embed(embed) => {
@@ -70,7 +68,7 @@ impl Step {
 
     /// Whether the step does more to the value at `path` than carry it elsewhere.
     pub(super) fn changes_value(&self, path: &FieldPath, direction: Direction) -> bool {
-        let covers = |keys: &Keys| strip(&path.0, &self.within.join(keys)).is_some();
+        let covers = |keys: &Keys| self.within.join(keys).strip_from(&path.0).is_some();
         match &self.action {
             Action::Move { .. } | Action::Embed(_) => false,
             Action::Wrap { field, wrapper, .. } => {
@@ -84,27 +82,9 @@ impl Step {
     }
 }
 
-/// What follows `prefix` in `path`. Servers spell a map's key both as a field and in brackets.
-fn strip<'a>(path: &'a [convert::Step], prefix: &Path) -> Option<&'a [convert::Step]> {
-    let (head, rest) = path.split_at_checked(prefix.0.len())?;
-    let matches = head.iter().zip(&prefix.0).all(|pair| match pair {
-        (convert::Step::Field(name) | convert::Step::Item(name), Segment::Key(key)) => name == key,
-        (step, Segment::Items) => matches!(step, convert::Step::Item(_)),
-        (_, Segment::Values) => true,
-    });
-    matches.then_some(rest)
-}
-
-fn joined(keys: &Keys, rest: &[convert::Step]) -> Vec<convert::Step> {
+fn joined(keys: &Keys, rest: &[Segment]) -> Vec<Segment> {
     keys.iter()
-        .map(|key| key_step(key))
+        .map(|key| Segment::to_key(key))
         .chain(rest.iter().cloned())
         .collect()
-}
-
-fn key_step(key: &str) -> convert::Step {
-    match key.contains('.') {
-        true => convert::Step::Item(key.to_owned()),
-        false => convert::Step::Field(key.to_owned()),
-    }
 }

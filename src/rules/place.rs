@@ -4,37 +4,25 @@
 
 use serde_json::{Map, Value};
 
-use super::path::{Path, Segment};
+use crate::schema::path::{self, FieldPath, Mismatch, Step};
+
+/// A path through maps alone. Empty, it is the value where the path starts.
+pub(super) type Keys = Vec<String>;
 
 /// Calls `change` with each value that the path names.
 pub(super) fn each(
     value: &mut Value,
-    path: &[Segment],
+    within: &[Step],
     change: &mut dyn FnMut(&mut Value) -> Result<(), String>,
 ) -> Result<(), String> {
-    let Some((segment, rest)) = path.split_first() else {
-        return if value.is_null() {
-            Ok(())
-        } else {
-            change(value)
-        };
-    };
-    match (segment, value) {
-        (Segment::Key(key), value) => value
-            .get_mut(key)
-            .map_or(Ok(()), |child| each(child, rest, change)),
-        (Segment::Items, Value::Array(items)) => items
-            .iter_mut()
-            .try_for_each(|item| each(item, rest, change)),
-        (Segment::Values, Value::Object(map)) => map
-            .values_mut()
-            .try_for_each(|item| each(item, rest, change)),
-        (_, Value::Null) => Ok(()),
-        (Segment::Items, other) => {
-            Err(format!("`[*]` needs a list, and found {}", describe(other)))
-        }
-        (Segment::Values, other) => Err(format!("`.*` needs a map, and found {}", describe(other))),
-    }
+    path::try_visit(value, within, &mut |found| match found {
+        Ok(Value::Null) => Ok(()),
+        Ok(value) => change(value),
+        Err(Mismatch { needs_list, found }) => Err(match needs_list {
+            true => format!("`[*]` needs a list, and found {}", describe(found)),
+            false => format!("`.*` needs a map, and found {}", describe(found)),
+        }),
+    })
 }
 
 pub(super) fn get<'a>(value: &'a Value, keys: &[String]) -> Option<&'a Value> {
@@ -94,7 +82,7 @@ impl Position {
 /// Sets a value, making maps on the way. `within` leads to `value`, and only words the error.
 pub(super) fn put(
     value: &mut Value,
-    within: &Path,
+    within: &FieldPath,
     keys: &[String],
     new: Value,
     position: Option<Position>,
@@ -108,7 +96,7 @@ pub(super) fn put(
         let Value::Object(map) = place else {
             return Err(format!(
                 "{} is {found}, so it cannot hold `{key}`",
-                within.join(&keys[..depth])
+                within.join(&keys[..depth]).json_path()
             ));
         };
         if let Some(position) = position.filter(|at| at.depth == depth && !map.contains_key(key)) {
@@ -117,7 +105,10 @@ pub(super) fn put(
         place = map.entry(key).or_insert(Value::Null);
     }
     if !place.is_null() && !is_empty_map(place) && *place != new {
-        return Err(format!("{} already has another value", within.join(keys)));
+        return Err(format!(
+            "{} already has another value",
+            within.join(keys).json_path()
+        ));
     }
     *place = new;
     Ok(())

@@ -6,8 +6,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::path::{Keys, Segment};
+use super::place::Keys;
 use super::step::{Action, Direction, Embed, Step, Wrapper, counterpart};
+use crate::schema::Step as Segment;
 use crate::schema::{Form, Scalar, Shape};
 
 pub(super) const FREE_FORM: &str = "x-kubernetes-preserve-unknown-fields";
@@ -82,7 +83,7 @@ impl Step {
                         json!({"type": "object", "properties": {key: found}})
                     }
                     (Wrapper::List, false) => {
-                        child(found, &Segment::Items).map_or_else(free_form, Value::take)
+                        child(found, &Segment::AnyItem).map_or_else(free_form, Value::take)
                     }
                     (Wrapper::Key(key), false) => {
                         child(found, &Segment::Key(key.clone())).map_or_else(free_form, Value::take)
@@ -133,9 +134,9 @@ fn segments(keys: &[String]) -> Vec<Segment> {
 
 fn child<'a>(schema: &'a mut Value, segment: &Segment) -> Option<&'a mut Value> {
     let found = match segment {
-        Segment::Key(key) => schema.get_mut("properties")?.get_mut(key),
-        Segment::Items => schema.get_mut("items"),
-        Segment::Values => schema.get_mut("additionalProperties"),
+        Segment::Key(key) | Segment::Item(key) => schema.get_mut("properties")?.get_mut(key),
+        Segment::AnyItem | Segment::Index(_) => schema.get_mut("items"),
+        Segment::AnyValue => schema.get_mut("additionalProperties"),
     };
     found.filter(|found| found.is_object())
 }
@@ -149,7 +150,8 @@ fn descend(schema: &mut Value, path: &[Segment], change: &mut dyn FnMut(&mut Val
         descend(inner, rest, change);
     }
     // `.*` also visits the named fields of an object.
-    if let (Segment::Values, Some(Value::Object(fields))) = (segment, schema.get_mut("properties"))
+    if let (Segment::AnyValue, Some(Value::Object(fields))) =
+        (segment, schema.get_mut("properties"))
     {
         fields
             .values_mut()

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::fit::Fit;
 use crate::api::object::join_api_version;
 use crate::rules::mistake::{Mistakes, Severity, nearest, suggest};
-use crate::rules::path::{Path, Segment};
 use crate::rules::schema::{FREE_FORM, Purpose};
 use crate::rules::set::{RuleSet, Spoke};
 use crate::rules::source::Node;
 use crate::rules::step::{Action, Direction, Step, Wrapper};
+use crate::schema::{FieldPath, Step as Segment};
 
 /// One version of one CRD.
 struct Described<'a> {
@@ -81,7 +81,7 @@ impl<'a> Crds<'a> {
                         direction,
                         mistakes,
                     }
-                    .compare(&derived, actual, &Path::default());
+                    .compare(&derived, actual, &FieldPath::default());
                 }
             }
         }
@@ -193,7 +193,7 @@ fn versions(spec: &Value) -> Vec<Described<'_>> {
 }
 
 /// The paths that must exist before the step runs.
-fn reads(step: &Step, direction: Direction) -> Vec<Path> {
+fn reads(step: &Step, direction: Direction) -> Vec<FieldPath> {
     let at = |keys: &Vec<String>| step.within.join(keys);
     match &step.action {
         Action::Move { from, to } => vec![at(direction.orient(from, to).0)],
@@ -202,7 +202,7 @@ fn reads(step: &Step, direction: Direction) -> Vec<Path> {
             field,
             wrapper: Wrapper::List,
             ..
-        } => vec![at(field).with(Segment::Items)],
+        } => vec![at(field).with(Segment::AnyItem)],
         Action::Wrap {
             field,
             wrapper: Wrapper::Key(key),
@@ -222,29 +222,35 @@ fn reads(step: &Step, direction: Direction) -> Vec<Path> {
     }
 }
 
-fn follow(mut schema: &Value, path: &Path) -> Option<DeadEnd> {
+fn follow(mut schema: &Value, path: &FieldPath) -> Option<DeadEnd> {
     if path.key(0) == Some("metadata") {
         return None;
     }
     for (depth, segment) in path.0.iter().enumerate() {
         let inner = match segment {
-            Segment::Key(key) => schema["properties"]
+            Segment::Key(key) | Segment::Item(key) => schema["properties"]
                 .get(key)
                 .or(schema.get("additionalProperties")),
-            Segment::Items => schema.get("items"),
-            Segment::Values => schema.get("additionalProperties"),
+            Segment::AnyItem | Segment::Index(_) => schema.get("items"),
+            Segment::AnyValue => schema.get("additionalProperties"),
         };
         match inner {
             Some(inner) => schema = inner,
             None if schema[FREE_FORM] == true || *schema == true => break,
-            None if *segment == Segment::Values && schema["properties"].is_object() => break,
-            None => return Some(dead_end(schema, &Path(path.0[..depth].to_vec()), segment)),
+            None if *segment == Segment::AnyValue && schema["properties"].is_object() => break,
+            None => {
+                return Some(dead_end(
+                    schema,
+                    &FieldPath(path.0[..depth].to_vec()),
+                    segment,
+                ));
+            }
         }
     }
     None
 }
 
-fn dead_end(schema: &Value, parent: &Path, segment: &Segment) -> DeadEnd {
+fn dead_end(schema: &Value, parent: &FieldPath, segment: &Segment) -> DeadEnd {
     let fields: Vec<_> = schema["properties"]
         .as_object()
         .into_iter()
@@ -252,16 +258,17 @@ fn dead_end(schema: &Value, parent: &Path, segment: &Segment) -> DeadEnd {
         .map(|(name, _)| name.as_str())
         .collect();
     let found = schema["type"].as_str().unwrap_or("object");
+    let (absent, parent) = (parent.with(segment.clone()).json_path(), parent.json_path());
     let suggestion = match (segment, found) {
         (_, "array") => format!("{parent} is a list: write `{parent}[*]` for its items"),
-        (Segment::Items, "object") => {
+        (Segment::AnyItem, "object") => {
             format!("{parent} is a map: write `{parent}.*` for its values")
         }
         (Segment::Key(key), _) if !fields.is_empty() => suggest(key, &fields),
         _ => format!("{parent} is of type {found}, with nothing inside"),
     };
     DeadEnd {
-        problem: format!("there is no {} at this step", parent.with(segment.clone())),
+        problem: format!("there is no {absent} at this step"),
         suggestion,
         is_slip: segment
             .key()

@@ -6,9 +6,9 @@
 use serde_json::Value;
 
 use crate::rules::mistake::{Location, Mistakes, Severity};
-use crate::rules::path::{Path, Segment};
 use crate::rules::schema::FREE_FORM;
 use crate::rules::step::Direction;
+use crate::schema::{FieldPath, Step as Segment};
 
 pub(super) struct Fit<'a> {
     pub(super) at: &'a Location,
@@ -19,15 +19,16 @@ pub(super) struct Fit<'a> {
 }
 
 impl Fit<'_> {
-    pub(super) fn compare(&mut self, derived: &Value, actual: &Value, path: &Path) {
+    pub(super) fn compare(&mut self, derived: &Value, actual: &Value, path: &FieldPath) {
         let (source, target) = (self.source, self.target);
+        let at = path.json_path();
         if let (Some(made), Some(wanted)) = (derived["type"].as_str(), actual["type"].as_str())
             && made != wanted
         {
             // The way back would say the same again.
             if self.direction == Direction::ToHub {
                 let problem = format!(
-                    "{path} is of type {made} coming from {source}, and {wanted} in {target}"
+                    "{at} is of type {made} coming from {source}, and {wanted} in {target}"
                 );
                 self.mistakes.error(
                     self.at,
@@ -40,7 +41,7 @@ impl Fit<'_> {
         if let (Some(made), Some(allowed)) = (derived["enum"].as_array(), actual["enum"].as_array())
         {
             for value in made.iter().filter(|value| !allowed.contains(value)) {
-                let problem = format!("{target} refuses {value} at {path}, which {source} allows");
+                let problem = format!("{target} refuses {value} at {at}, which {source} allows");
                 self.mistakes.add(
                     Severity::Warning,
                     self.at,
@@ -50,8 +51,8 @@ impl Fit<'_> {
             }
         }
         for (segment, keyword) in [
-            (Segment::Items, "items"),
-            (Segment::Values, "additionalProperties"),
+            (Segment::AnyItem, "items"),
+            (Segment::AnyValue, "additionalProperties"),
         ] {
             if let (Some(derived), Some(actual)) = (derived.get(keyword), actual.get(keyword)) {
                 self.compare(derived, actual, &path.with(segment));
@@ -68,7 +69,8 @@ impl Fit<'_> {
                 None if actual[FREE_FORM] == true || is_placeholder(field) => {}
                 None => {
                     let (list, _) = self.direction.orient("removed", "added");
-                    let problem = format!("{path} of {source} has no place in {target}");
+                    let problem =
+                        format!("{} of {source} has no place in {target}", path.json_path());
                     self.mistakes.add(
                         Severity::Warning,
                         self.at,

@@ -6,13 +6,14 @@ use super::reader::Reader;
 use crate::convert::Part;
 use crate::rules::expression::Expression;
 use crate::rules::mistake::{nearest, suggest};
-use crate::rules::path::{Keys, Path, Segment};
+use crate::rules::place::Keys;
 use crate::rules::source::Node;
 use crate::rules::step::{Action, Cel, Direction, Embed, Step, Wrapper};
 use crate::rules::syntax;
+use crate::schema::{FieldPath, Step as Segment};
 
 /// A step's `within` and its action.
-type Parsed = (Path, Action);
+type Parsed = (FieldPath, Action);
 
 impl Reader<'_> {
     /// `added` and `removed` make one step of each path; any other entry is one step.
@@ -89,16 +90,16 @@ impl Reader<'_> {
         }
     }
 
-    fn path(&mut self, node: &Node<'_>) -> Option<Path> {
+    fn path(&mut self, node: &Node<'_>) -> Option<FieldPath> {
         let text = self.text(node)?;
-        match Path::parse(text) {
+        match FieldPath::parse_json_path(text) {
             Ok(path) => self.permitted(node, path),
             Err(suggestion) => self.refuse(node, format!("`{text}` is not a path"), suggestion),
         }
     }
 
     /// Names, labels and the rest of the metadata are selected by and shown without conversion.
-    fn permitted(&mut self, node: &Node<'_>, path: Path) -> Option<Path> {
+    fn permitted(&mut self, node: &Node<'_>, path: FieldPath) -> Option<FieldPath> {
         let is_annotation = path.0.len() == 3
             && path.key(1) == Some("annotations")
             && path
@@ -108,7 +109,7 @@ impl Reader<'_> {
             Some("metadata") if is_annotation => Some(path),
             None | Some("apiVersion" | "kind" | "metadata") => self.refuse(
                 node,
-                format!("a step cannot change {path}"),
+                format!("a step cannot change {}", path.json_path()),
                 r#"name a field of the resource, or one annotation: `.metadata.annotations["example.com/key"]`"#,
             ),
             Some(_) => Some(path),
@@ -116,12 +117,12 @@ impl Reader<'_> {
     }
 
     /// A path that ends in a key, for steps that add or remove it.
-    fn field(&mut self, node: &Node<'_>) -> Option<(Path, Keys)> {
+    fn field(&mut self, node: &Node<'_>) -> Option<(FieldPath, Keys)> {
         let (within, keys) = self.path(node)?.split();
         if keys.is_empty() {
             return self.refuse(
                 node,
-                format!("{within} is not one field"),
+                format!("{} is not one field", within.json_path()),
                 "end the path with a field's name",
             );
         }
@@ -129,9 +130,10 @@ impl Reader<'_> {
     }
 
     /// The keys of `other`, if a value can get there from `first` and back.
-    fn reachable(&mut self, node: &Node<'_>, first: &Path, other: &Path) -> Option<Keys> {
+    fn reachable(&mut self, node: &Node<'_>, first: &FieldPath, other: &FieldPath) -> Option<Keys> {
         let (within, keys) = other.split();
         if within != first.split().0 {
+            let (first, other) = (first.json_path(), other.json_path());
             let problem = format!("{first} and {other} are not in the same item");
             let suggestion = "both paths must be equal up to their last `[*]` or `.*`; move the list itself in a step of its own";
             return self.refuse(node, problem, suggestion);
@@ -171,11 +173,16 @@ impl Reader<'_> {
         self.movement(&to, &within.join(&keys), &target)
     }
 
-    fn movement(&mut self, node: &Node<'_>, source: &Path, target: &Path) -> Option<Parsed> {
+    fn movement(
+        &mut self,
+        node: &Node<'_>,
+        source: &FieldPath,
+        target: &FieldPath,
+    ) -> Option<Parsed> {
         if source == target {
             return self.refuse(
                 node,
-                format!("{source} moves to where it is"),
+                format!("{} moves to where it is", source.json_path()),
                 "remove the step: other fields carry over as they are",
             );
         }
@@ -305,7 +312,7 @@ impl Reader<'_> {
     }
 
     /// The fields on one side of an expression, which knows them by their last keys.
-    fn operands(&mut self, node: &Node<'_>, first: &Path) -> Option<Vec<Keys>> {
+    fn operands(&mut self, node: &Node<'_>, first: &FieldPath) -> Option<Vec<Keys>> {
         let mut operands: Vec<Keys> = Vec::new();
         for entry in self.one_or_more(node)? {
             let path = self.path(&entry)?;
@@ -314,6 +321,7 @@ impl Reader<'_> {
                 other.last() == keys.last() || other.starts_with(&keys) || keys.starts_with(other)
             };
             if operands.iter().any(clashes) {
+                let path = path.json_path();
                 let problem =
                     format!("{path} overlaps another path of this list, or ends in the same name");
                 return self.refuse(
