@@ -11,7 +11,6 @@ mod expression;
 mod field_paths;
 mod mistake;
 mod parse;
-mod path;
 mod place;
 mod schema;
 mod set;
@@ -25,7 +24,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use check::{Inputs, check};
-pub(crate) use mistake::Mistakes;
+pub(crate) use mistake::{Mistakes, nearest};
 pub(crate) use syntax::json_schema;
 
 use crate::convert::{Family, Registry};

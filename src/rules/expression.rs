@@ -4,25 +4,35 @@
 //! added to the literal `1`. The crate has no type checker, so the names in an expression are
 //! checked here, when the file is read rather than on the first object.
 
+mod cost;
+
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
-use cel::common::ast::{EntryExpr, Expr};
+use cel::common::ast::{CallExpr, EntryExpr, Expr};
 use cel::objects::{Key, OptionalValue};
-use cel::{Context, Env, ExecutionError, IdedExpr, Program, extensions};
+use cel::{Context, Env, ExecutionError, IdedExpr, extensions};
 use serde_json::Value;
 
 use super::mistake::nearest;
-use crate::api::text;
+use crate::api::{compute, text};
+use cost::MAX_COST;
 
 /// The parser recurses in large frames, so it gets a bounded input and a stack of its own.
-const LENGTH_LIMIT: usize = 4096;
-const PARSER_STACK: usize = 128 << 20;
+const MAX_LENGTH: usize = 4096;
+const OWN_STACK: usize = 128 << 20;
 
-/// The interpreter recurses too, and runs on the stack of whichever thread serves the request.
-const DEPTH_LIMIT: usize = 32;
+/// The interpreter recurses too, and this many levels fit the stack of any thread. Counting the cost
+/// can double them, and then the expression gets a stack of its own as well.
+const MAX_DEPTH: usize = 32;
+
+/// What starting a thread adds to the cost of an expression.
+const OWN_STACK_COST: usize = 50;
+
+/// What an object's expressions may cost on a thread that serves other connections.
+const MAX_INLINE_COST: usize = 20_000;
 
 const TYPE_NAMES: [&str; 10] = [
     "bool",
@@ -48,16 +58,22 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
         extensions::lists,
         extensions::math,
         extensions::encoders,
+        cost::extension,
     ] {
         environment
             .add_extension(extension)
-            .expect("the crate's own extensions do not clash");
+            .expect("the extensions do not clash");
     }
     Arc::new(environment)
 });
 
 #[derive(Debug)]
-pub(super) struct Expression(Program);
+pub(super) struct Expression {
+    source: String,
+    /// Instrumented to count its cost.
+    tree: IdedExpr,
+    needs_own_stack: bool,
+}
 
 /// What is wrong with an expression, and what to do.
 pub(super) struct Invalid {
@@ -76,19 +92,12 @@ impl Invalid {
 
 impl Expression {
     pub(super) fn compile(source: &str) -> Result<Self, Invalid> {
-        if source.len() > LENGTH_LIMIT {
+        if source.len() > MAX_LENGTH {
             return Err(Invalid::too_large(format!(
-                "is longer than {LENGTH_LIMIT} bytes"
+                "is longer than {MAX_LENGTH} bytes"
             )));
         }
-        let outcome = thread::scope(|scope| {
-            let parser = thread::Builder::new().stack_size(PARSER_STACK);
-            parser
-                .spawn_scoped(scope, || Self::parse(source))
-                .ok()?
-                .join()
-                .ok()
-        });
+        let outcome = on_own_stack(|| Self::parse(source));
         outcome.unwrap_or_else(|| Err(Invalid::too_large("could not be parsed".to_owned())))
     }
 
@@ -101,21 +110,86 @@ impl Expression {
                 suggestion: "check its brackets and quotes; after `>-` YAML leaves the following lines as they are".to_owned(),
             }
         })?;
-        check_tree(program.expression(), &["self"], DEPTH_LIMIT)?;
-        Ok(Self(program))
+        check_tree(program.expression(), &["self"], MAX_DEPTH)?;
+        let mut tree = program.expression().clone();
+        cost::instrument(&mut tree, is_qualified);
+        Ok(Self {
+            source: source.to_owned(),
+            needs_own_stack: check_tree(&tree, &["self"], MAX_DEPTH).is_err(),
+            tree,
+        })
     }
 
-    /// `null` stands for no value, also for an empty optional.
-    pub(super) fn evaluate(&self, input: &Value) -> Result<Value, String> {
+    /// `null` stands for no value, also for an empty optional. `spent` is what the conversion of
+    /// this object has cost so far, and grows.
+    pub(super) fn evaluate(&self, input: &Value, spent: &mut usize) -> Result<Value, String> {
         let run = || {
             let mut context = context();
             context.add_variable_from_value("self", to_cel(input));
-            self.0.execute(&context)
+            context.resolve(&self.tree)
         };
         // One object must not take a whole list or watch down with it.
-        let result = catch_unwind(AssertUnwindSafe(run)).map_err(|_| "the expression crashed")?;
-        from_cel(&result.map_err(|error| explain(&error))?)
+        let metered = |limit| cost::metered(limit, || catch_unwind(AssertUnwindSafe(run)));
+        let within = |limit: usize| match self.needs_own_stack {
+            true => {
+                let limit = limit.checked_sub(OWN_STACK_COST)?;
+                let (result, cost) = on_own_stack(|| metered(limit))??;
+                Some((result, cost + OWN_STACK_COST))
+            }
+            false => metered(limit),
+        };
+        let inline = MAX_INLINE_COST.checked_sub(*spent).and_then(within);
+        let outcome = inline.or_else(|| compute::run(compute::LONG, || within(MAX_COST - *spent)));
+        let (result, cost) = outcome.ok_or_else(|| {
+            format!(
+                "the expressions cost more than the limit of {MAX_COST} for one object; \
+                 shorten its lists, or avoid a loop inside a loop"
+            )
+        })?;
+        *spent += cost;
+        let result = result.map_err(|_| "the expression crashed")?;
+        from_cel(&result.map_err(|error| self.explain(&error))?)
     }
+
+    /// Most of the crate's messages quote values, which may be credentials. These never do.
+    fn explain(&self, error: &ExecutionError) -> String {
+        use ExecutionError as Error;
+        match error {
+            Error::NoSuchKey(key) if self.source.contains(key.as_str()) => {
+                format!("the field `{}` is absent", text::excerpt(key))
+            }
+            Error::NoSuchKey(_) => "a map lacks the key that is looked up".to_owned(),
+            Error::UnsupportedBinaryOperator(operator, left, right) => {
+                let (left, right) = (left.type_of(), right.type_of());
+                format!("`{operator}` does not work on {left} and {right}")
+            }
+            Error::ValuesNotComparable(left, right) => {
+                let (left, right) = (left.type_of(), right.type_of());
+                format!("{left} cannot be compared with {right}")
+            }
+            Error::FunctionError { function, .. } => {
+                format!("`{function}` does not accept the value that it was given")
+            }
+            Error::UnexpectedType { want, .. } => format!("a value is not of type {want}"),
+            Error::DivisionByZero(_) | Error::RemainderByZero(_) => "it divides by zero".to_owned(),
+            Error::Overflow(operator, ..) => format!("`{operator}` overflows"),
+            Error::IndexOutOfBounds(_) => "an index is outside its list".to_owned(),
+            Error::DuplicateKey(_) => "a map gets the same key twice".to_owned(),
+            // These name only types and parts of the expression.
+            Error::NoSuchOverload(_)
+            | Error::UndeclaredReference(_)
+            | Error::InvalidArgumentCount { .. } => error.to_string(),
+            _ => "an operation does not work on the type of its value".to_owned(),
+        }
+    }
+}
+
+/// `None` if no thread could be started, or `work` panicked.
+fn on_own_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(OWN_STACK);
+        builder.spawn_scoped(scope, work).ok()?.join().ok()
+    })
 }
 
 fn context() -> Context<'static, 'static> {
@@ -132,28 +206,6 @@ fn context() -> Context<'static, 'static> {
     context.add_function("toJson", to_json).ok();
     context.add_function("fromJson", from_json).ok();
     context
-}
-
-/// Several of the crate's messages print whole values in Rust's notation.
-fn explain(error: &ExecutionError) -> String {
-    match error {
-        ExecutionError::NoSuchKey(key) => format!("the field `{}` is absent", text::excerpt(key)),
-        ExecutionError::UnsupportedBinaryOperator(operator, left, right) => {
-            format!(
-                "`{operator}` does not work on {} and {}",
-                left.type_of(),
-                right.type_of()
-            )
-        }
-        ExecutionError::ValuesNotComparable(left, right) => {
-            format!(
-                "{} cannot be compared with {}",
-                left.type_of(),
-                right.type_of()
-            )
-        }
-        other => text::excerpt(&other.to_string()),
-    }
 }
 
 fn to_cel(value: &Value) -> cel::Value {
@@ -211,7 +263,7 @@ fn from_cel(value: &cel::Value) -> Result<Value, String> {
 }
 
 fn check_tree(expression: &IdedExpr, variables: &[&str], depth: usize) -> Result<(), Invalid> {
-    let too_deep = || Invalid::too_large(format!("nests more than {DEPTH_LIMIT} operations"));
+    let too_deep = || Invalid::too_large(format!("nests more than {MAX_DEPTH} operations"));
     let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
     let check = |inner| check_tree(inner, variables, depth);
     match &expression.expr {
@@ -226,11 +278,7 @@ fn check_tree(expression: &IdedExpr, variables: &[&str], depth: usize) -> Result
                 .to_owned(),
         }),
         Expr::Call(call) => {
-            let is_qualified = matches!(
-                call.target.as_deref().map(|target| &target.expr),
-                Some(Expr::Ident(namespace)) if is_function(&format!("{namespace}.{}", call.func_name))
-            );
-            if !is_qualified {
+            if !is_qualified(call) {
                 check_function(&call.func_name)?;
                 call.target.as_deref().map_or(Ok(()), check)?;
             }
@@ -265,6 +313,14 @@ fn check_tree(expression: &IdedExpr, variables: &[&str], depth: usize) -> Result
     }
 }
 
+/// Whether the call's target is the first half of a function's name, as in `math.greatest`.
+fn is_qualified(call: &CallExpr) -> bool {
+    matches!(
+        call.target.as_deref().map(|target| &target.expr),
+        Some(Expr::Ident(namespace)) if is_function(&format!("{namespace}.{}", call.func_name))
+    )
+}
+
 fn check_function(name: &str) -> Result<(), Invalid> {
     let is_operator = !name.chars().all(char::is_alphanumeric);
     if is_operator || USUAL_FUNCTIONS.split(' ').any(|usual| usual == name) || is_function(name) {
@@ -296,7 +352,7 @@ mod tests {
     fn evaluate(source: &str, input: Value) -> Result<Value, String> {
         Expression::compile(source)
             .map_err(|invalid| invalid.problem)?
-            .evaluate(&input)
+            .evaluate(&input, &mut 0)
     }
 
     #[test]
@@ -364,9 +420,96 @@ mod tests {
     }
 
     #[test]
+    fn failures_never_quote_a_value() {
+        for source in [
+            "int(self.a)",
+            "double(self.a)",
+            "duration(self.a)",
+            "timestamp(self.a)",
+            "base64.decode(self.a + '!')",
+            "fromJson(self.a)",
+            "fromJson(self)",
+            "self[self.a]",
+            "[1][self.a]",
+            "[1][self.n]",
+            "self.n / 0",
+            "self.n * self.n * self.n * self.n",
+            "{self.a: 1, self.a: 2}",
+            "{self: 1}",
+            "'x'.matches(self.a + '(')",
+            "'x'.substring(self.n)",
+            "'%d'.format([self.a])",
+            "-self.a",
+        ] {
+            let problem = evaluate(source, json!({"a": "hunter2", "n": 987_654})).unwrap_err();
+            let is_quoted = problem.contains("hunter2") || problem.contains("987654");
+            assert!(!is_quoted, "{source}: {problem}");
+        }
+    }
+
+    /// What the expression costs on inputs of this length, if it may cost a tenth of the limit.
+    fn cost(source: &str, length: usize) -> Result<usize, String> {
+        let numbers = Vec::from_iter(0..length);
+        let map = Value::from_iter(numbers.iter().map(|key| (format!("{key:05}"), 1)));
+        let input = json!({"list": numbers, "map": map, "text": "ab".repeat(length * 8)});
+        let expression = Expression::compile(source).map_err(|invalid| invalid.problem)?;
+        let before = MAX_COST / 10 * 9;
+        let mut spent = before;
+        expression
+            .evaluate(&input, &mut spent)
+            .map(|_| spent - before)
+    }
+
+    #[test]
+    fn each_macro_costs_in_proportion_to_its_list() {
+        for source in [
+            "self.list.map(x, x + 1)",
+            "self.list.map(x, x > 0, x + 1)",
+            "self.list.filter(x, x % 2 == 0)",
+            "self.list.all(x, x >= 0)",
+            "self.list.exists(x, x < 0)",
+            "self.list.exists_one(x, x == 1)",
+            "self.list.sortBy(x, -x)",
+            "self.?list.optMap(list, list.map(x, [x].map(y, y + 1)))",
+            "self.list.map(x, self.list[size(self.list) - 1 - x])",
+            "self.map.map(key, key in self.map ? self.map[key] : 0)",
+            "self.list.map(x, string(x)).join(', ').replace(', ', ';').split(';')",
+        ] {
+            let [short, long] = [500, 1000].map(|length| cost(source, length).expect(source));
+            assert!(short >= 500, "{source}: {short}");
+            assert!(long <= short * 22 / 10, "{source}: {short}, then {long}");
+        }
+    }
+
+    #[test]
+    fn more_than_linear_work_ends_at_the_limit() {
+        for source in [
+            "self.list.map(x, self.list.map(y, 0))",
+            "self.list.all(x, self.list.all(y, true)) || true",
+            "self.list.exists(x, self.list.exists_one(y, false))",
+            "self.list.filter(x, x in self.list)",
+            "self.list.map(x, self.list)",
+            "self.list.map(x, self.?list.hasValue())",
+            "self.list.all(x, self.list == self.list)",
+            "self.list.sortBy(x, size(self.text))",
+            "self.list.distinct()",
+            "self.text.replace('a', self.text)",
+            "self.text.lastIndexOf(self.text)",
+            "self.list.map(x, '').join(self.text)",
+            "self.list.all(x, 'a'.matches('a|' + string(x)))",
+            "lists.range(1000).map(x, lists.range(1000))",
+        ] {
+            let problem = cost(source, 1000).expect_err(source);
+            assert!(problem.contains("limit of 1000000"), "{source}: {problem}");
+        }
+    }
+
+    #[test]
     fn the_deepest_expression_fits_a_threads_stack() {
-        let sum = "1+".repeat(DEPTH_LIMIT - 1) + "1";
-        assert_eq!(evaluate(&sum, json!(0)), Ok(json!(DEPTH_LIMIT)));
+        for depth in 1..=MAX_DEPTH {
+            let sum = "1+".repeat(depth - 1) + "1";
+            assert_eq!(evaluate(&sum, json!(0)), Ok(json!(depth)));
+        }
     }
 
     #[test]

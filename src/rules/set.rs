@@ -67,8 +67,9 @@ impl RuleSet {
         form: Form,
     ) -> Result<(), ConvertError> {
         let mut value = Value::Object(std::mem::take(object));
+        let mut cost = 0;
         for step in self.steps(version, direction) {
-            if let Err(problem) = step.run(&mut value, direction, form) {
+            if let Err(problem) = step.run(&mut value, direction, form, &mut cost) {
                 let (source, target) = direction.orient(version, &self.hub);
                 let namespace =
                     object::meta(&value, "namespace").map(|namespace| format!("{namespace}/"));

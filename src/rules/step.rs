@@ -8,9 +8,10 @@ use serde_json::{Map, Value};
 
 use super::expression::Expression;
 use super::mistake::Location;
-use super::path::{Keys, Path};
+use super::place::Keys;
 use super::place::{self, Position};
 use crate::convert::{Form, Part};
+use crate::schema::FieldPath;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Direction {
@@ -34,7 +35,7 @@ pub(super) struct Step {
     /// As its author wrote it: `move .spec.keySize`.
     pub(super) title: String,
     /// The action runs on each value here, and its keys start there.
-    pub(super) within: Path,
+    pub(super) within: FieldPath,
     pub(super) action: Action,
 }
 
@@ -96,18 +97,26 @@ pub(super) struct Cel {
 }
 
 impl Step {
+    /// `cost` is what the expressions of this conversion have cost so far.
     pub(super) fn run(
         &self,
         object: &mut Value,
         direction: Direction,
         form: Form,
+        cost: &mut usize,
     ) -> Result<(), String> {
         place::each(object, &self.within.0, &mut |value| {
-            self.run_on(value, direction, form)
+            self.run_on(value, direction, form, cost)
         })
     }
 
-    fn run_on(&self, value: &mut Value, direction: Direction, form: Form) -> Result<(), String> {
+    fn run_on(
+        &self,
+        value: &mut Value,
+        direction: Direction,
+        form: Form,
+        cost: &mut usize,
+    ) -> Result<(), String> {
         let mut in_place = |field: &Keys, change: &dyn Fn(&mut Value) -> Result<(), String>| {
             place::get_mut(value, field).map_or(Ok(()), change)
         };
@@ -146,7 +155,7 @@ impl Step {
             Action::Embed(embed) => {
                 in_place(&embed.field, &|found| embed.convert(found, direction, form))
             }
-            Action::Cel(cel) => self.compute(value, cel, direction),
+            Action::Cel(cel) => self.compute(value, cel, direction, cost),
         }
     }
 
@@ -164,7 +173,13 @@ impl Step {
         place::put(value, &self.within, target, moved, position)
     }
 
-    fn compute(&self, value: &mut Value, cel: &Cel, direction: Direction) -> Result<(), String> {
+    fn compute(
+        &self,
+        value: &mut Value,
+        cel: &Cel,
+        direction: Direction,
+        cost: &mut usize,
+    ) -> Result<(), String> {
         let (sources, targets) = direction.orient(&cel.from, &cel.to);
         let (expression, _) = direction.orient(&cel.to_hub, &cel.from_hub);
         let anchor = sources
@@ -177,7 +192,10 @@ impl Step {
             .iter()
             .map(|target| Position::of(value, anchor, target))
             .collect();
-        let results = spread(expression.evaluate(&self.gather(value, sources))?, targets)?;
+        let results = spread(
+            expression.evaluate(&self.gather(value, sources), cost)?,
+            targets,
+        )?;
         // Each is inserted at the same position, so the last goes in first.
         for ((target, result), position) in targets.iter().zip(results).zip(positions).rev() {
             if !result.is_null() {

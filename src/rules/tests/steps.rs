@@ -27,6 +27,16 @@ fn convert(steps: &str, spec: &str, from: &str, form: Form) -> Result<Value, Str
 }
 
 #[test]
+fn the_cost_limit_covers_all_items_of_an_object() {
+    let steps = "- {cel: '.spec.l[*].a', toHub: self.distinct(), fromHub: self}";
+    let item = json!({"a": vec![1; 1000]});
+    let spec = |items| json!({"l": vec![&item; items]}).to_string();
+    assert!(convert(steps, &spec(2), OLD, Form::Whole).is_ok());
+    let problem = convert(steps, &spec(10), OLD, Form::Whole).unwrap_err();
+    assert!(problem.contains("cost more than the limit"), "{problem}");
+}
+
+#[test]
 fn a_step_written_once_runs_both_ways_and_keeps_the_order_of_keys() {
     let cases = [
         (
