@@ -21,6 +21,8 @@ pub(super) type Accommodated = Result<Vec<Note>, Vec<FieldError>>;
 pub(super) struct Dialect {
     pub(super) defaults: fn(&mut Object),
     pub(super) validate: fn(&Object, Option<&Object>) -> Vec<FieldError>,
+    /// Why the hub's form of an object would be too large to make.
+    pub(super) check_size: fn(&Object) -> Result<(), String>,
     pub(super) to_hub: fn(&mut Object, Form),
     pub(super) from_hub: fn(&mut Object, Form),
     /// Called when this is the dialect of the destination.
@@ -41,6 +43,7 @@ impl Dialect {
     pub(super) const HUB: Self = Self {
         defaults: |_| {},
         validate: |_, _| Vec::new(),
+        check_size: |_| Ok(()),
         to_hub: |_, _| {},
         from_hub: |_, _| {},
         accommodate: |_, _| Ok(Vec::new()),
@@ -161,7 +164,9 @@ impl Family for Table {
     }
 
     fn to_hub(&self, object: &mut Object, version: &str, form: Form) -> Result<(), ConvertError> {
-        (self.dialect(version).to_hub)(object, form);
+        let dialect = self.dialect(version);
+        (dialect.check_size)(object).map_err(ConvertError::Failed)?;
+        (dialect.to_hub)(object, form);
         Ok(())
     }
 

@@ -6,22 +6,20 @@
 use serde_json::Value;
 
 use super::Object;
+use crate::schema::{Step, path};
 
 /// Calls `visit` with every object at `path`.
 pub(super) fn each(object: &mut Object, path: &str, visit: &mut dyn FnMut(&mut Object)) {
-    if path.is_empty() {
+    let mut steps = path::steps(path);
+    let Some(Step::Key(first)) = steps.next() else {
         return visit(object);
-    }
-    let (step, rest) = path.split_once('.').unwrap_or((path, ""));
-    let list = step.strip_suffix("[]");
-    match (object.get_mut(list.unwrap_or(step)), list) {
-        (Some(Value::Object(child)), None) => each(child, rest, visit),
-        (Some(Value::Array(items)), Some(_)) => {
-            for item in items.iter_mut().filter_map(Value::as_object_mut) {
-                each(item, rest, visit);
+    };
+    if let Some(child) = object.get_mut(first) {
+        path::visit(child, steps, &mut |found| {
+            if let Value::Object(found) = found {
+                visit(found);
             }
-        }
-        _ => {}
+        });
     }
 }
 
@@ -126,20 +124,24 @@ pub(super) fn drop_if(object: &mut Object, key: &str, is_dropped: impl Fn(&Value
 /// Removes the `keys` and puts what `build` makes of them where the first of them stood.
 /// Does nothing if the object has none of them.
 pub(super) fn reshape(object: &mut Object, keys: &[&str], build: impl FnOnce(Object) -> Object) {
-    let Some(position) = object.keys().position(|key| keys.contains(&key.as_str())) else {
+    reshape_where(object, |key| keys.contains(&key), build);
+}
+
+/// Like [`reshape`], for the keys of which `is_taken` holds.
+pub(super) fn reshape_where(
+    object: &mut Object,
+    is_taken: impl Fn(&str) -> bool,
+    build: impl FnOnce(Object) -> Object,
+) {
+    let Some(position) = object.keys().position(|key| is_taken(key)) else {
         return;
     };
-    let mut taken = Object::new();
-    object.retain(|key, value| {
-        let is_taken = keys.contains(&key.as_str());
-        if is_taken {
-            taken.insert(key.clone(), value.take());
-        }
-        !is_taken
-    });
-    for (offset, (key, value)) in build(taken).into_iter().enumerate() {
-        object.shift_remove(&key);
-        object.shift_insert((position + offset).min(object.len()), key, value);
+    let mut entries = std::mem::replace(object, Object::with_capacity(object.len())).into_iter();
+    object.extend(entries.by_ref().take(position));
+    let (taken, behind): (Object, Object) = entries.partition(|(key, _)| is_taken(key));
+    object.extend(build(taken));
+    for (key, value) in behind {
+        object.entry(key).or_insert(value);
     }
 }
 

@@ -43,6 +43,9 @@ pub(crate) fn convert_manifest(
 /// once keeps the work linear in the size of the manifest.
 type Pattern = Vec<Option<String>>;
 
+/// An added map with more entries is a copy of labels, which is kept or left out as a whole.
+const MAX_FIELDS: usize = 16;
+
 /// Collects the fields of `explicit` that `written` lacks, parents before their children.
 fn find_added(
     explicit: &Value,
@@ -66,7 +69,12 @@ fn find_added(
         if key.is_some() && written.is_none() {
             added.insert(path.clone());
         }
-        find_added(value, written, path, added);
+        if value
+            .as_object()
+            .is_none_or(|map| written.is_some() || map.len() <= MAX_FIELDS)
+        {
+            find_added(value, written, path, added);
+        }
         path.pop();
     }
 }

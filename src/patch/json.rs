@@ -5,14 +5,15 @@
 
 use serde_json::{Map, Value};
 
-use super::PatchError;
+use super::entries::remove_key;
+use super::error::{MAX_OPERATIONS, PatchError};
 use crate::api::text::excerpt;
-
-/// The API server's own limit.
-pub(super) const MAX_OPERATIONS: usize = 10_000;
 
 /// Each `copy` can double the object, so all together may add no more than a body could.
 const MAX_COPIED_BYTES: usize = 3 << 20;
+
+/// Adding to or removing from a list shifts the elements behind. This many take well under a second.
+const MAX_SHIFTED_ELEMENTS: usize = 50_000_000;
 
 /// Operations could otherwise build an object too deep to be parsed, or dropped.
 const MAX_DEPTH: usize = 127;
@@ -21,6 +22,27 @@ const MAX_DEPTH: usize = 127;
 type Problem = &'static str;
 
 const MISSING: Problem = "the path does not exist";
+
+/// What the rest of a patch may still do.
+struct Budget {
+    copied_bytes: usize,
+    shifted_elements: usize,
+}
+
+impl Budget {
+    fn copy(&mut self, value: &Value) -> Result<(), Problem> {
+        let left = self.copied_bytes.checked_sub(value.to_string().len());
+        self.copied_bytes = left.ok_or("the patch copies more than 3 MiB")?;
+        Ok(())
+    }
+
+    fn shift(&mut self, elements: usize) -> Result<(), Problem> {
+        let left = self.shifted_elements.checked_sub(elements);
+        self.shifted_elements =
+            left.ok_or("the patch shifts more than 50 million list elements; replace the list")?;
+        Ok(())
+    }
+}
 
 pub(super) fn apply_json(object: &mut Value, patch: &Value) -> Result<(), PatchError> {
     let operations = patch
@@ -34,7 +56,10 @@ pub(super) fn apply_json(object: &mut Value, patch: &Value) -> Result<(), PatchE
     if operations.len() > MAX_OPERATIONS {
         return Err(PatchError::TooManyOperations(operations.len()));
     }
-    let mut budget = MAX_COPIED_BYTES;
+    let mut budget = Budget {
+        copied_bytes: MAX_COPIED_BYTES,
+        shifted_elements: MAX_SHIFTED_ELEMENTS,
+    };
     for (index, operation) in operations.iter().enumerate() {
         perform(object, operation, &mut budget).map_err(|problem| {
             let word = |key: &str| excerpt(operation[key].as_str().unwrap_or_default());
@@ -45,30 +70,30 @@ pub(super) fn apply_json(object: &mut Value, patch: &Value) -> Result<(), PatchE
     Ok(())
 }
 
-fn perform(object: &mut Value, operation: &Value, budget: &mut usize) -> Result<(), Problem> {
+fn perform(object: &mut Value, operation: &Value, budget: &mut Budget) -> Result<(), Problem> {
     let path = pointer(&operation["path"])?;
     let value = &operation["value"];
     match operation["op"].as_str() {
-        Some("add") => add(object, &path, fitting(value, &path)?.clone()),
-        Some("remove") => remove(object, &path).map(drop),
+        Some("add") => add(object, &path, fitting(value, &path)?.clone(), budget),
+        Some("remove") => remove(object, &path, budget).map(drop),
         Some("replace") => replace(object, &path, fitting(value, &path)?.clone()),
         Some("test") if same(read(object, &path)?, value) => Ok(()),
         Some("test") => Err("the value differs"),
         Some("copy") => {
             let source = read(object, &pointer(&operation["from"])?)?;
-            spend(budget, source)?;
+            budget.copy(source)?;
             let copy = fitting(source, &path)?.clone();
-            add(object, &path, copy)
+            add(object, &path, copy, budget)
         }
         Some("move") => {
             let from = pointer(&operation["from"])?;
-            let moved = remove(object, &from)?;
+            let moved = remove(object, &from, budget)?;
             if path.len() > from.len() {
                 // Measuring the depth is as much work as a copy.
-                spend(budget, &moved)?;
+                budget.copy(&moved)?;
                 fitting(&moved, &path)?;
             }
-            add(object, &path, moved)
+            add(object, &path, moved, budget)
         }
         _ => Err("op must be add, remove, replace, move, copy or test"),
     }
@@ -130,19 +155,32 @@ fn read<'a>(object: &'a mut Value, path: &[String]) -> Result<&'a Value, Problem
     })
 }
 
-fn add(object: &mut Value, path: &[String], value: Value) -> Result<(), Problem> {
+fn add(
+    object: &mut Value,
+    path: &[String],
+    value: Value,
+    budget: &mut Budget,
+) -> Result<(), Problem> {
     match parent(object, path)? {
         (Parent::Object(entries), key) => drop(entries.insert(key.to_owned(), value)),
         (Parent::List(items), "-") => items.push(value),
-        (Parent::List(items), index) => items.insert(position(index, items.len() + 1)?, value),
+        (Parent::List(items), index) => {
+            let index = position(index, items.len() + 1)?;
+            budget.shift(items.len() - index)?;
+            items.insert(index, value);
+        }
     }
     Ok(())
 }
 
-fn remove(object: &mut Value, path: &[String]) -> Result<Value, Problem> {
+fn remove(object: &mut Value, path: &[String], budget: &mut Budget) -> Result<Value, Problem> {
     match parent(object, path)? {
-        (Parent::Object(entries), key) => entries.shift_remove(key).ok_or(MISSING),
-        (Parent::List(items), index) => Ok(items.remove(position(index, items.len())?)),
+        (Parent::Object(entries), key) => remove_key(entries, key).ok_or(MISSING),
+        (Parent::List(items), index) => {
+            let index = position(index, items.len())?;
+            budget.shift(items.len() - index - 1)?;
+            Ok(items.remove(index))
+        }
     }
 }
 
@@ -176,12 +214,6 @@ fn same(left: &Value, right: &Value) -> bool {
         }
         _ => left == right,
     }
-}
-
-fn spend(budget: &mut usize, value: &Value) -> Result<(), Problem> {
-    let left = budget.checked_sub(value.to_string().len());
-    *budget = left.ok_or("the patch copies more than 3 MiB")?;
-    Ok(())
 }
 
 fn fitting<'a>(value: &'a Value, path: &[String]) -> Result<&'a Value, Problem> {

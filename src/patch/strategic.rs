@@ -15,8 +15,9 @@ use std::mem::{discriminant, take};
 
 use serde_json::{Map, Value};
 
+use super::entries::remove_key;
+use super::error::{NOT_AN_OBJECT, PatchError};
 use super::order::{Ranks, arrange, identity};
-use super::{NOT_AN_OBJECT, PatchError};
 use crate::api::text::excerpt;
 use crate::schema::{Form, Shape};
 
@@ -24,6 +25,10 @@ const PATCH: &str = "$patch";
 const RETAIN_KEYS: &str = "$retainKeys";
 const DELETE_FROM: &str = "$deleteFromPrimitiveList";
 const SET_ORDER: &str = "$setElementOrder";
+
+/// Each element of a patch's list merges into the whole of the element with its key, so repeating
+/// one key multiplies the work. A port that is listed for TCP and for UDP is the usual repeat.
+const MAX_REPEATS: usize = 16;
 
 type Object = Map<String, Value>;
 type Merged<T = ()> = Result<T, PatchError>;
@@ -80,7 +85,7 @@ fn delete_from(object: &mut Object, key: &str, unwanted: &Value) -> Merged {
             let unwanted: HashSet<&Value> = unwanted.iter().collect();
             list.retain(|element| !unwanted.contains(element));
         }
-        (_, Value::Null) => drop(object.shift_remove(key)),
+        (_, Value::Null) => drop(remove_key(object, key)),
         _ => {}
     }
     Ok(())
@@ -100,7 +105,7 @@ fn merge_entry(object: &mut Object, key: &str, change: &Value, shape: Option<&Sh
         }
         _ => match fresh(change) {
             Some(value) => drop(object.insert(key.to_owned(), value)),
-            None => drop(object.shift_remove(key)),
+            None => drop(remove_key(object, key)),
         },
     }
     Ok(())
@@ -230,6 +235,7 @@ fn merge_list(
         *list = arrange(replacement, identify, &named, &named);
         return Ok(before);
     }
+    check_repeats(key, &plain, merge_key)?;
     let survivors = ranks(list);
     merge_elements(list, &plain, merge_key, shape.element().as_ref())?;
     // A server deletes and appends in place, so new elements that fill the room of deleted ones
@@ -285,6 +291,20 @@ fn merge_elements(
         }
     }
     Ok(())
+}
+
+fn check_repeats(key: &str, changes: &[&Value], merge_key: &str) -> Merged {
+    let mut counts = HashMap::<&Value, usize>::new();
+    for change in changes {
+        *counts.entry(&change[merge_key]).or_default() += 1;
+    }
+    if counts.values().all(|count| *count <= MAX_REPEATS) {
+        return Ok(());
+    }
+    Err(PatchError::Malformed(format!(
+        "cannot patch {}: more than {MAX_REPEATS} elements have the same {merge_key}",
+        excerpt(key)
+    )))
 }
 
 fn check_elements(key: &str, list: &[Value], change: &[Value]) -> Merged {

@@ -4,6 +4,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::*;
+use crate::api::ApiError;
 use crate::schema;
 
 /// Small values made of few words, so that two of them overlap.
@@ -169,4 +170,43 @@ fn a_manager_that_leaves_out_a_whole_struct_withdraws_only_its_own_fields() {
     let last = probed(json!({"httpGet": {"port": 0}}));
     let wanted = pod(json!({"containers": [{"name": "a"}]}));
     assert_eq!(three_way(&last, &wanted, &live, shape.as_ref()), wanted);
+}
+
+#[test]
+fn a_patch_that_would_multiply_the_work_is_refused() {
+    let mut object = json!({"list": vec![0; 60_000]});
+    let removal = |path| json!(vec![json!({"op": "remove", "path": path}); 900]);
+    assert_eq!(apply_json(&mut object, &removal("/list/-1")), Ok(()));
+    let refusal = apply_json(&mut object, &removal("/list/0")).unwrap_err();
+    assert!(
+        refusal.to_string().contains("replace the list"),
+        "{refusal}"
+    );
+
+    let shape = schema::of("v1", "Pod").unwrap();
+    let pod = |count| json!({"spec": {"containers": vec![json!({"name": "a"}); count]}});
+    assert_eq!(apply_strategic(&mut pod(1), &pod(16), &shape), Ok(()));
+    let refusal = apply_strategic(&mut pod(1), &pod(17), &shape).unwrap_err();
+    assert!(refusal.to_string().contains("same name"), "{refusal}");
+}
+
+#[test]
+fn no_refusal_quotes_a_secret() {
+    let shape = schema::of("v1", "Secret");
+    let secret = json!({"metadata": {"finalizers": ["hunter2"], "ownerReferences": [{"uid": "hunter2"}]}, "data": {"a": "hunter2"}});
+    #[rustfmt::skip]
+    let patches = [
+        (Format::JsonPatch, json!([{"op": "test", "path": "/data/a", "value": "hunter2!"}])),
+        (Format::JsonPatch, json!([{"op": "add", "path": "/data/a/b", "value": "hunter2"}])),
+        (Format::JsonPatch, json!({"data": {"a": "hunter2"}})),
+        (Format::MergePatch, json!("hunter2")),
+        (Format::StrategicPatch, json!({"data": {"$patch": "hunter2"}})),
+        (Format::StrategicPatch, json!({"data": {"$retainKeys": "hunter2"}})),
+        (Format::StrategicPatch, json!({"metadata": {"finalizers": [{"a": "hunter2"}]}})),
+        (Format::StrategicPatch, json!({"metadata": {"ownerReferences": [{"name": "hunter2"}]}})),
+    ];
+    for (format, patch) in patches {
+        let refusal = apply(format, &mut secret.clone(), &patch, shape.as_ref()).unwrap_err();
+        assert!(!refusal.to_string().contains("hunter2"), "{refusal}");
+    }
 }

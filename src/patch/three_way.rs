@@ -115,10 +115,13 @@ fn merge_list(
         let identity = identify(element);
         named.of(&identity).is_none() && !last.contains_key(&identity)
     });
-    let own = wanted.iter().map(|element| {
+    let own = wanted.iter().enumerate().map(|(position, element)| {
         let identity = identify(element);
+        // Only the first of several with one identity takes over the live element's fields.
+        let is_first = named.of(&identity) == Some(position);
         let last = last.get(&identity).copied().unwrap_or(&Value::Null);
-        let live = before.of(&identity).map_or(&Value::Null, |at| &live[at]);
+        let at = before.of(&identity).filter(|_| is_first);
+        let live = at.map_or(&Value::Null, |at| &live[at]);
         let mut merged = three_way(last, element, live, Some(&identities.element));
         if identities.alternatives
             && let (Value::Object(merged), Value::Object(wanted), Value::Object(live)) =

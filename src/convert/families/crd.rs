@@ -6,10 +6,12 @@
 
 mod acceptance;
 mod schema;
+mod spec;
 mod structural;
 
 use serde_json::{Value, json};
 
+use self::spec::{PRESERVE_UNKNOWN, SHARED, definition};
 use crate::convert::builtin::{Dialect, Table, during, since};
 use crate::convert::{Form, Object, edit};
 
@@ -27,6 +29,7 @@ pub(super) fn family() -> Table {
     let beta = Dialect {
         defaults: default_beta,
         validate: acceptance::validate_beta,
+        check_size,
         to_hub,
         from_hub,
         accommodate: acceptance::accommodate_beta,
@@ -43,16 +46,6 @@ pub(super) fn family() -> Table {
         rows,
     )
 }
-
-const PRESERVE_UNKNOWN: &str = "preserveUnknownFields";
-
-/// What v1beta1 may state once for all versions: its name there, and in a version.
-const SHARED: [(&str, &str); 4] = [
-    ("validation", "schema"),
-    ("subresources", "subresources"),
-    ("additionalPrinterColumns", "additionalPrinterColumns"),
-    ("selectableFields", "selectableFields"),
-];
 
 const WEBHOOK: &[(&str, &str)] = &[
     ("webhookClientConfig", "clientConfig"),
@@ -77,12 +70,6 @@ const PATHS: &[(&str, &str)] = &[
     ("spec.conversion.webhookClientConfig", "spec.conversion.webhook.clientConfig"),
     ("spec.conversion.conversionReviewVersions", "spec.conversion.webhook.conversionReviewVersions"),
 ];
-
-/// The spec, if it defines versions, which an apply of a label or of one name does not.
-fn definition(crd: &mut Object) -> Option<&mut Object> {
-    edit::existing(crd, "spec")
-        .filter(|spec| spec.contains_key("versions") || spec.contains_key("version"))
-}
 
 fn default_beta(crd: &mut Object) {
     let Some(spec) = definition(crd) else { return };
@@ -118,6 +105,23 @@ fn name_first_version(spec: &mut Object) {
     {
         edit::default(spec, "version", name);
     }
+}
+
+/// Each version gets a copy of what they share, so a small definition could fill the memory.
+fn check_size(crd: &Object) -> Result<(), String> {
+    const MAX_COPIED_BYTES: usize = 8 << 20;
+    let copies = edit::items(crd, "spec.versions").skip(1).count();
+    let shared = SHARED.iter().filter(|_| copies > 0);
+    let shared = shared.filter_map(|(key, _)| crd.get("spec")?.get(key));
+    let bytes: usize = shared.map(|value| value.to_string().len()).sum();
+    if bytes.saturating_mul(copies) <= MAX_COPIED_BYTES {
+        return Ok(());
+    }
+    Err(
+        "apiextensions.k8s.io/v1 repeats the schema in each version, which would add more than \
+         8 MiB to this CustomResourceDefinition; list fewer versions"
+            .to_owned(),
+    )
 }
 
 fn to_hub(crd: &mut Object, form: Form) {

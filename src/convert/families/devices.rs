@@ -122,11 +122,6 @@ fn flatten_exactly(request: &mut Object, form: Form) {
 
 /// Nests every other field, so that those of a newer Kubernetes move with their siblings.
 fn nest_all_but(object: &mut Object, parent: &str, staying: &[&str]) {
-    let moving: Vec<String> = object
-        .keys()
-        .filter(|key| !staying.contains(&key.as_str()))
-        .cloned()
-        .collect();
-    let moving: Vec<&str> = moving.iter().map(String::as_str).collect();
-    edit::reshape(object, &moving, |fields| edit::single(parent, fields));
+    let is_moving = |key: &str| !staying.contains(&key);
+    edit::reshape_where(object, is_moving, |fields| edit::single(parent, fields));
 }

@@ -161,9 +161,8 @@ fn accommodate(request: &mut Object, destination: &Destination<'_>) -> Accommoda
     if let Some(Value::Array(usages)) =
         edit::existing(request, "spec").and_then(|spec| spec.get_mut("usages"))
     {
-        for (index, _) in repeated.iter().rev() {
-            usages.remove(*index);
-        }
+        let mut seen = BTreeSet::new();
+        usages.retain(|usage| seen.insert(usage.as_str().map(str::to_owned)));
     }
     Ok(repeated
         .first()

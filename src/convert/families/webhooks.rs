@@ -92,7 +92,7 @@ fn validate_v1(configuration: &Object, current: Option<&Object>) -> Vec<FieldErr
                 &at("sideEffects"),
                 "must specify one of None, NoneOnDryRun",
             )),
-            Some(stated) if side_effects.contains(&index) => {
+            Some(stated) if side_effects.binary_search(&index).is_ok() => {
                 errors.push(FieldError::unsupported(
                     &at("sideEffects"),
                     stated,
@@ -107,7 +107,7 @@ fn validate_v1(configuration: &Object, current: Option<&Object>) -> Vec<FieldErr
                 "must specify one of v1, v1beta1",
             ));
         }
-        if repeated.contains(&index) {
+        if repeated.binary_search(&index).is_ok() {
             errors.push(FieldError::duplicate(
                 &at("name"),
                 json!(edit::text(hook, "name")),
@@ -123,7 +123,7 @@ fn accommodate(configuration: &mut Object, destination: &Destination<'_>) -> Acc
     let repeated = newly(with_repeated_name, configuration, current);
     let mut notes = Vec::new();
     edit::each_item(configuration, "webhooks", |index, hook| {
-        if side_effects.contains(&index) {
+        if side_effects.binary_search(&index).is_ok() {
             hook.insert("sideEffects".to_owned(), "NoneOnDryRun".into());
             let message =
                 "is written as NoneOnDryRun, so the webhook is now called for dry runs too";
@@ -132,7 +132,7 @@ fn accommodate(configuration: &mut Object, destination: &Destination<'_>) -> Acc
                 message,
             ));
         }
-        if repeated.contains(&index) {
+        if repeated.binary_search(&index).is_ok() {
             let name = format!("{index}.{}", edit::text(hook, "name"));
             let message = format!("is written as {name}, since names must be unique");
             hook.insert("name".to_owned(), name.into());

@@ -432,3 +432,20 @@ fn an_embedded_ingress_spec_converts_as_in_an_ingress() {
         json!({"defaultBackend": {"service": {"name": "web", "port": {"name": "http"}}}})
     );
 }
+
+#[test]
+fn a_shared_schema_is_not_copied_without_bound() {
+    let convert = |versions| {
+        let mut crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1beta1", "kind": "CustomResourceDefinition",
+            "spec": {
+                "validation": {"openAPIV3Schema": {"description": "x".repeat(100_000)}},
+                "versions": vec![json!({"name": "v1"}); versions],
+            },
+        });
+        let (from, to) = ("apiextensions.k8s.io/v1beta1", "apiextensions.k8s.io/v1");
+        family_of(&crd).convert(&mut crd, from, to, Form::Manifest)
+    };
+    assert_eq!(convert(10), Ok(()));
+    assert!(convert(1000).unwrap_err().to_string().contains("8 MiB"));
+}

@@ -1,6 +1,10 @@
 //! Editing an object's text must give what converting its tree does, or decline.
 
+use std::ops::Range;
+
 use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use super::{family_of, oracle};
@@ -61,17 +65,21 @@ fn scalar() -> impl Strategy<Value = Value> + Clone {
     prop_oneof![4 => usual, 1 => odd]
 }
 
-fn backend() -> impl Strategy<Value = Value> + Clone {
-    (0..8, scalar(), scalar()).prop_map(|(form, name, port)| match form {
-        0..3 => json!({"serviceName": name, "servicePort": port}),
-        3 | 4 => json!({"service": {"name": name, "port": {"number": port}}}),
-        5 => json!({"service": {"name": name, "port": {"name": port}}}),
-        6 => json!({"service": {"name": name, "port": {"name": name, "number": port}}}),
-        _ => json!({"serviceName": name, "servicePort": port, "resource": {}}),
+/// Mostly in the `usual` forms, and otherwise in any.
+fn backend(usual: Range<i32>) -> impl Strategy<Value = Value> + Clone {
+    (prop_oneof![3 => usual, 1 => 0..8], scalar(), scalar()).prop_map(|(form, name, port)| {
+        match form {
+            0..3 => json!({"serviceName": name, "servicePort": port}),
+            3 | 4 => json!({"service": {"name": name, "port": {"number": port}}}),
+            5 => json!({"service": {"name": name, "port": {"name": port}}}),
+            6 => json!({"service": {"name": name, "port": {"name": name, "number": port}}}),
+            _ => json!({"serviceName": name, "servicePort": port, "resource": {}}),
+        }
     })
 }
 
-fn ingress_spec() -> impl Strategy<Value = Value> {
+fn ingress_spec(usual: Range<i32>) -> impl Strategy<Value = Value> {
+    let backend = || backend(usual.clone());
     let field = |key: &'static str, value: BoxedStrategy<Value>, chance: f64| {
         prop::option::weighted(chance, value.prop_map(move |value| (key, value)))
     };
@@ -91,15 +99,29 @@ fn ingress_spec() -> impl Strategy<Value = Value> {
     .prop_map(map)
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
-
-    #[test]
-    fn any_ingress_comes_out_alike_or_is_declined(spec in ingress_spec()) {
-        let versions = ["networking.k8s.io/v1", "extensions/v1beta1"];
-        for (from, to) in [(versions[0], versions[1]), (versions[1], versions[0])] {
+/// The floors keep this from passing on a shortcut that declines everything, or nothing.
+#[test]
+fn any_ingress_comes_out_alike_or_is_declined() {
+    let mut runner = TestRunner::new(crate::seeded());
+    let versions = ["networking.k8s.io/v1", "extensions/v1beta1"];
+    for (from, to, usual) in [
+        (versions[0], versions[1], 3..6),
+        (versions[1], versions[0], 0..3),
+    ] {
+        let strategy = ingress_spec(usual);
+        let (mut edited, mut declined) = (0, 0);
+        for _ in 0..2000 {
+            let spec = strategy.new_tree(&mut runner).unwrap().current();
+            let has_backend = spec.to_string().contains("ackend\":");
             let ingress = json!({"kind": "Ingress", "apiVersion": from, "spec": spec, "status": {"spec": spec}});
-            agrees(&ingress, &ingress.to_string(), to);
+            match agrees(&ingress, &ingress.to_string(), to) {
+                true => edited += usize::from(has_backend),
+                false => declined += 1,
+            }
         }
+        assert!(
+            edited >= 100 && declined >= 100,
+            "from {from}: {edited} edited, {declined} declined"
+        );
     }
 }

@@ -5,7 +5,8 @@
 
 use serde_json::Value;
 
-use super::{PRESERVE_UNKNOWN, SHARED, definition, schema, structural};
+use super::spec::{PRESERVE_UNKNOWN, SHARED, definition};
+use super::{schema, structural};
 use crate::convert::builtin::{Accommodated, release};
 use crate::convert::{Destination, FieldError, Note, Object, edit};
 
@@ -125,6 +126,18 @@ pub(super) fn accommodate_v1(crd: &mut Object, destination: &Destination<'_>) ->
             &format!("metadata.annotations[{APPROVAL}]"),
             message,
         ));
+    }
+    if current.is_none_or(|current| schemas(current) != schemas(crd)) {
+        edit::each_item(crd, "spec.versions", |index, version| {
+            if edit::existing(version, SCHEMA).is_some_and(schema::drop_optional_list_keys) {
+                let message = "has a list whose x-kubernetes-list-map-keys are neither required nor \
+                    defaulted, so it is written as a plain list, which server-side apply replaces whole";
+                notes.push(Note::new(
+                    &format!("spec.versions[{index}].{SCHEMA}"),
+                    message,
+                ));
+            }
+        });
     }
     // A pruning definition has structural schemas in v1beta1 too, but only where it is served.
     if !preserves_unknown_fields(crd) {

@@ -1,5 +1,7 @@
 //! Walks the `openAPIV3Schema` of a CustomResourceDefinition.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::convert::{Object, edit};
@@ -46,7 +48,7 @@ pub(super) fn remove_defaults(schema: &mut Object) -> bool {
         .into_iter()
         .flatten();
     let defaulted = properties.filter(|(_, property)| property.get("default").is_some());
-    let defaulted: Vec<Value> = defaulted.map(|(name, _)| name.as_str().into()).collect();
+    let defaulted: HashSet<Value> = defaulted.map(|(name, _)| name.as_str().into()).collect();
     if let Some(Value::Array(required)) = schema.get_mut("required") {
         required.retain(|name| !defaulted.contains(name));
     }
@@ -54,4 +56,26 @@ pub(super) fn remove_defaults(schema: &mut Object) -> bool {
     let mut removed = schema.shift_remove("default").is_some();
     each_child(schema, &mut |child| removed |= remove_defaults(child));
     removed
+}
+
+/// Makes a plain list of each whose elements may lack a key, which servers refuse from 1.18 on.
+/// Requiring the key would refuse objects that are valid today. Says whether there was any.
+pub(super) fn drop_optional_list_keys(schema: &mut Object) -> bool {
+    const KEYS: &str = "x-kubernetes-list-map-keys";
+    let list = |path| edit::get(schema, path).and_then(Value::as_array);
+    let required: HashSet<&Value> = list("items.required").into_iter().flatten().collect();
+    let is_optional = |key: &Value| {
+        let property = edit::get(schema, "items.properties").and_then(|all| all.get(key.as_str()?));
+        property.is_some_and(|property| {
+            property["nullable"] == true || !required.contains(key) && property["default"].is_null()
+        })
+    };
+    let mut dropped = list(KEYS).into_iter().flatten().any(is_optional);
+    if dropped {
+        schema.retain(|keyword, _| keyword != KEYS && keyword != "x-kubernetes-list-type");
+    }
+    each_child(schema, &mut |child| {
+        dropped |= drop_optional_list_keys(child)
+    });
+    dropped
 }
