@@ -3,7 +3,7 @@
 //! A member describes only the versions that it serves, and never says how they are encoded as
 //! protobuf. So `cargo xtask facts` measures real API servers and writes `schema/facts.txt`, which
 //! is embedded here. [`of`] gives a [`Shape`], a cursor into those facts; [`Shape::from_crd`] gives
-//! one for a custom resource. Everything in this layer is pure.
+//! one for a custom resource. Nothing in this layer does I/O of its own.
 //!
 //! The facts end at the newest release that was measured. Whatever they do not know, a kind or a
 //! field, is left for the member to judge.
@@ -12,15 +12,13 @@ mod crd;
 mod facts;
 mod fields;
 pub(crate) mod openapi;
-#[cfg(test)]
-pub(crate) mod oracle;
-mod path;
+pub(crate) mod path;
 pub(crate) mod protobuf;
 mod release;
 mod scalar;
 mod shape;
 mod table;
-mod wire;
+pub(crate) mod wire;
 
 pub(crate) use fields::{Dropped, duplicate_fields};
 pub(crate) use path::{FieldPath, Step};
@@ -48,7 +46,7 @@ pub(crate) fn newest_release() -> Release {
 
 /// Every `(apiVersion, kind)` that [`of`] knows, in order.
 #[cfg(test)]
-fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub(crate) fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
     facts::builtin().kinds()
 }
 

@@ -1,6 +1,5 @@
-//! Tests of conversion as a whole: recorded answers, live servers, and what neither shows.
+//! Tests of conversion as a whole: recorded answers, and what those do not show.
 
-mod differential;
 mod docs;
 mod meaning;
 mod oracle;
@@ -13,19 +12,19 @@ use serde_json::Value;
 
 use super::{Family, Registry, lost_paths};
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::default);
+pub(crate) static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::default);
 
-fn api_version(object: &Value) -> &str {
+pub(crate) fn api_version(object: &Value) -> &str {
     object["apiVersion"].as_str().unwrap()
 }
 
-fn family_of(object: &Value) -> &'static Arc<dyn Family> {
+pub(crate) fn family_of(object: &Value) -> &'static Arc<dyn Family> {
     let kind = object["kind"].as_str().unwrap();
     REGISTRY.by_kind(api_version(object), kind).expect(kind)
 }
 
 /// Each place where two objects differ at all, with both values.
-fn differences(ours: &Value, theirs: &Value) -> Vec<String> {
+pub(crate) fn differences(ours: &Value, theirs: &Value) -> Vec<String> {
     fn walk(ours: Option<&Value>, theirs: Option<&Value>, at: &str, found: &mut Vec<String>) {
         match (ours, theirs) {
             (Some(Value::Object(ours)), Some(Value::Object(theirs))) => {

@@ -5,7 +5,7 @@
 
 mod gnostic;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use serde_json::{Map, Value, json};
 

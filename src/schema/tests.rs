@@ -1,9 +1,7 @@
-//! The embedded facts, through the cursor and against real servers.
+//! The embedded facts, through the cursor. `tests/oracle` compares them with real servers.
 
 use serde_json::{Value, json};
-use xtask::lab::release::{V1_21, V1_34};
 
-use super::oracle::Oracle;
 use super::*;
 
 impl Shape {
@@ -90,115 +88,6 @@ fn pruning_reports_what_had_a_meaning_and_leaves_the_unknown() {
     let config_map = shape("v1", "ConfigMap", "");
     assert!(config_map.lacks_fields(Release::new(1, 18)));
     assert!(!config_map.lacks_fields(Release::new(1, 19)));
-}
-
-/// Objects that set fields which arrived after 1.15, most of them behind a feature gate at first.
-fn objects_with_late_fields() -> Vec<(&'static str, Value)> {
-    let term = json!({"topologyKey": "zone", "labelSelector": {"matchLabels": {"a": "b"}}, "namespaceSelector": {"matchLabels": {"a": "b"}}, "matchLabelKeys": ["c"]});
-    let container = json!({
-        "name": "main", "image": "i",
-        "startupProbe": {"exec": {"command": ["true"]}, "terminationGracePeriodSeconds": 5},
-        "resizePolicy": [{"resourceName": "cpu", "restartPolicy": "NotRequired"}],
-        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}, "appArmorProfile": {"type": "RuntimeDefault"}},
-        "volumeMounts": [{"name": "v", "mountPath": "/v", "readOnly": true, "recursiveReadOnly": "Enabled"}],
-        "lifecycle": {"stopSignal": "SIGUSR1", "preStop": {"exec": {"command": ["true"]}}},
-        "resources": {"claims": [{"name": "gpu"}]},
-    });
-    let pod = json!({
-        "containers": [container], "initContainers": [{"name": "side", "image": "i", "restartPolicy": "Always"}],
-        "volumes": [{"name": "v", "emptyDir": {}}], "os": {"name": "linux"}, "hostUsers": false,
-        "preemptionPolicy": "Never", "setHostnameAsFQDN": true, "overhead": {"cpu": "1"},
-        "schedulingGates": [{"name": "wait"}], "resources": {"limits": {"cpu": "1"}},
-        "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}],
-        "securityContext": {"fsGroupChangePolicy": "Always", "supplementalGroupsPolicy": "Strict", "seLinuxChangePolicy": "Recursive"},
-        "affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}},
-        "topologySpreadConstraints": [{
-            "maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "minDomains": 2,
-            "labelSelector": {"matchLabels": {"a": "b"}}, "matchLabelKeys": ["c"], "nodeTaintsPolicy": "Honor",
-        }],
-    });
-    let plain = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
-    let job = json!({
-        "template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i"}], "hostnameOverride": "h"}},
-        "ttlSecondsAfterFinished": 5, "suspend": true, "completionMode": "Indexed", "completions": 2,
-        "backoffLimitPerIndex": 1, "podReplacementPolicy": "Failed", "managedBy": "example.com/x",
-        "successPolicy": {"rules": [{"succeededCount": 1}]},
-        "podFailurePolicy": {"rules": [{"action": "Ignore", "onExitCodes": {"operator": "In", "values": [3]}}]},
-    });
-    let stateful = json!({
-        "selector": {"matchLabels": {"a": "b"}}, "template": plain, "minReadySeconds": 3, "ordinals": {"start": 2},
-        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
-        "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 1, "maxUnavailable": 2}},
-    });
-    let service = json!({
-        "type": "LoadBalancer", "ports": [{"port": 80}], "internalTrafficPolicy": "Local", "ipFamilyPolicy": "SingleStack",
-        "loadBalancerClass": "example.com/x", "allocateLoadBalancerNodePorts": false, "trafficDistribution": "PreferClose",
-    });
-    let claim = json!({
-        "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeAttributesClassName": "fast",
-        "dataSource": {"kind": "PersistentVolumeClaim", "name": "a"}, "dataSourceRef": {"kind": "PersistentVolumeClaim", "name": "a"},
-    });
-    let ports = json!({"podSelector": {}, "ingress": [{"ports": [{"port": 1, "endPort": 9}]}]});
-    vec![
-        (
-            "v1 PodTemplate podtemplates",
-            json!({"template": {"spec": pod}}),
-        ),
-        ("batch/v1 Job jobs", json!({"spec": job})),
-        (
-            "apps/v1 StatefulSet statefulsets",
-            json!({"spec": stateful}),
-        ),
-        ("v1 Service services", json!({"spec": service})),
-        (
-            "v1 PersistentVolumeClaim persistentvolumeclaims",
-            json!({"spec": claim}),
-        ),
-        (
-            "networking.k8s.io/v1 NetworkPolicy networkpolicies",
-            json!({"spec": ports}),
-        ),
-        ("v1 ConfigMap configmaps", json!({"immutable": true})),
-    ]
-}
-
-/// The outermost paths of `sent` that `held` lacks.
-fn lost(sent: &Value, held: &Value, path: &str) -> Vec<String> {
-    match sent {
-        _ if held.is_null() => vec![path.trim_start_matches('.').to_owned()],
-        Value::Object(entries) => entries
-            .iter()
-            .flat_map(|(key, sent)| lost(sent, &held[key], &format!("{path}.{key}")))
-            .collect(),
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .flat_map(|(at, sent)| lost(sent, &held[at], &format!("{path}[{at}]")))
-            .collect(),
-        _ => Vec::new(),
-    }
-}
-
-#[test]
-fn pruning_removes_what_a_real_server_drops() {
-    for oracle in [V1_21, V1_34].map(Oracle::new) {
-        for (names, mut object) in objects_with_late_fields() {
-            object["metadata"] = json!({"name": "late"});
-            let [api_version, kind, resource] =
-                Vec::from_iter(names.split(' ')).try_into().unwrap();
-            let path = oracle.path(api_version, resource);
-            let held = oracle.create(&format!("{path}?dryRun=All"), &object);
-
-            let dropped = shape(api_version, kind, "").prune(&mut object.clone(), oracle.release());
-            let dropped: Vec<String> = dropped.iter().map(|it| it.path.to_string()).collect();
-            assert_eq!(
-                dropped,
-                lost(&object, &held, ""),
-                "{kind} on {}",
-                oracle.release()
-            );
-        }
-    }
 }
 
 #[test]

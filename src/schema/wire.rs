@@ -2,10 +2,10 @@
 
 /// The bytes are not a protobuf message.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Garbled;
+pub(crate) struct Garbled;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Wire<'a> {
+pub(crate) enum Wire<'a> {
     Varint(u64),
     Fixed64(u64),
     Bytes(&'a [u8]),
@@ -20,7 +20,7 @@ impl<'a> Wire<'a> {
         }
     }
 
-    pub(super) fn bytes(self) -> Result<&'a [u8], Garbled> {
+    pub(crate) fn bytes(self) -> Result<&'a [u8], Garbled> {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
             _ => Err(Garbled),
@@ -29,7 +29,7 @@ impl<'a> Wire<'a> {
 }
 
 /// The fields of a message, in the order written. It ends after an error.
-pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u32, Wire<'_>), Garbled>> {
+pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u32, Wire<'_>), Garbled>> {
     std::iter::from_fn(move || {
         (!message.is_empty()).then(|| field(&mut message).inspect_err(|_| message = &[]))
     })
@@ -47,6 +47,33 @@ pub(super) fn first_fields<const N: usize>(
         }
     }
     Ok(found)
+}
+
+/// The message with only the fields whose numbers are wanted, byte for byte.
+pub(super) fn select(
+    mut message: &[u8],
+    is_wanted: impl Fn(u32) -> bool,
+) -> Result<Vec<u8>, Garbled> {
+    let mut selected = Vec::new();
+    while !message.is_empty() {
+        let start = message;
+        if is_wanted(field(&mut message)?.0) {
+            selected.extend(&start[..start.len() - message.len()]);
+        }
+    }
+    Ok(selected)
+}
+
+/// The message in the field `number`, whose parts are joined if it is written twice.
+pub(super) fn content(message: &[u8], number: u32) -> Result<Vec<u8>, Garbled> {
+    let mut content = Vec::new();
+    for field in fields(message) {
+        let (found, value) = field?;
+        if found == number {
+            content.extend(value.bytes()?);
+        }
+    }
+    Ok(content)
 }
 
 pub(super) fn varint(input: &mut &[u8]) -> Result<u64, Garbled> {

@@ -54,7 +54,10 @@ fn each_family_has_a_row_with_its_versions() {
 #[test]
 fn each_row_names_the_fields_that_some_version_lacks() {
     let mut unnamed = BTreeSet::new();
-    for family in families() {
+    // The facts have at most one version of a kind that graduated after they end.
+    let is_measured =
+        |family: &&dyn Family| family.versions()[0].introduced <= Some(schema::newest_release());
+    for family in families().into_iter().filter(is_measured) {
         let row = PAGE
             .lines()
             .find(|line| line.starts_with(&format!("| {} |", family.kind())))
@@ -72,7 +75,8 @@ fn each_row_names_the_fields_that_some_version_lacks() {
             .iter()
             .flat_map(|own| shapes.iter().map(move |other| (own, other)))
         {
-            let is_named = |step: &Step| matches!(step, Step::Field(name) if row.contains(&format!("`{name}`")));
+            let is_named =
+                |step: &Step| matches!(step, Step::Key(name) if row.contains(&format!("`{name}`")));
             for path in leaves(own, &[], &mut Vec::new()) {
                 let is_held = family
                     .map_path(&path, from, to)
@@ -91,15 +95,11 @@ fn each_row_names_the_fields_that_some_version_lacks() {
 fn leaves(shape: &Shape, at: &[Step], entered: &mut Vec<Option<&'static str>>) -> Vec<FieldPath> {
     let below = |step| [at, &[step]].concat();
     match shape.form() {
-        Form::List => leaves(
-            &shape.element().unwrap(),
-            &below(Step::Item("0".to_owned())),
-            entered,
-        ),
+        Form::List => leaves(&shape.element().unwrap(), &below(Step::Index(0)), entered),
         Form::Object if !entered.contains(&shape.type_name()) => {
             entered.push(shape.type_name());
             let fields = shape.fields().flat_map(|(name, field)| {
-                leaves(&field, &below(Step::Field(name.to_owned())), entered)
+                leaves(&field, &below(Step::Key(name.to_owned())), entered)
             });
             let found = fields.collect();
             entered.pop();
@@ -114,8 +114,8 @@ fn exists(shape: &Shape, path: &FieldPath) -> bool {
         .0
         .iter()
         .try_fold(shape.clone(), |shape, step| match step {
-            Step::Field(name) => shape.field(name),
-            Step::Item(_) => shape.element().or_else(|| shape.map_value()),
+            Step::Key(name) => shape.field(name),
+            _ => shape.element().or_else(|| shape.map_value()),
         });
     found.is_some()
 }

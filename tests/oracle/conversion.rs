@@ -9,19 +9,17 @@
 //!
 //! `KUBEMELD_SEED` and `KUBEMELD_OBJECTS` (per version) make it search elsewhere or for longer.
 
-mod generate;
-mod server;
-
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::Value;
 use xtask::lab::release::{V1_15, V1_21, V1_25, V1_29, V1_31, V1_34};
 use xtask::lab::{self, Spec};
 
-use self::generate::Generator;
-use self::server::{Refusal, Resource, Server};
-use super::{REGISTRY, differences};
+use crate::convert::tests::{REGISTRY, api_version, differences, family_of};
 use crate::convert::{Destination, Family, FieldPath, Form, Step, convert_manifest};
+use crate::generate::{self, Generator};
+use crate::storing::{Refusal, Resource, Server};
 
 /// How many objects may be generated for each that has to be accepted.
 const ATTEMPTS: usize = 30;
@@ -78,7 +76,11 @@ fn real_servers_convert_generated_objects_as_we_do() {
         });
         wrong.extend(found.into_iter().flatten());
     }
-    for family in REGISTRY.families() {
+    // No server of the lab has two versions of a kind that graduated after the newest of them.
+    let is_measured = |family: &&Arc<dyn Family>| {
+        family.versions()[0].introduced <= Some(crate::schema::newest_release())
+    };
+    for family in REGISTRY.families().iter().filter(is_measured) {
         for version in family.versions() {
             let is_compared = compared
                 .iter()
@@ -293,12 +295,12 @@ impl<'a> Trial<'a> {
     fn compare_views(&mut self, views: &[Value]) {
         for (own, source) in self.resources.iter().zip(views) {
             for (other, target) in self.resources.iter().zip(views) {
-                let (from, to) = (super::api_version(source), super::api_version(target));
+                let (from, to) = (api_version(source), api_version(target));
                 if source["kind"] == "Scale" {
                     assert_eq!(self.family.scale_version(&own.api_version), from);
                 }
                 let mut ours = source.clone();
-                super::family_of(source)
+                family_of(source)
                     .convert(&mut ours, from, to, Form::Whole)
                     .unwrap();
                 for difference in differences(&ours, target) {
@@ -355,21 +357,14 @@ fn is_harmless_gain(difference: &str) -> bool {
 
 /// Removes the value at `path`, and says whether there was one.
 fn remove(value: &mut Value, path: &[Step]) -> bool {
-    let Some((Step::Field(key) | Step::Item(key), rest)) = path.split_first() else {
-        return false;
+    let Some((Step::Index(index), list)) = path.split_last() else {
+        return crate::schema::path::remove(value, path);
     };
-    match value {
-        Value::Object(fields) if rest.is_empty() => fields.shift_remove(key).is_some(),
-        Value::Object(fields) => fields.get_mut(key).is_some_and(|child| remove(child, rest)),
-        Value::Array(items) => match key
-            .parse::<usize>()
-            .ok()
-            .filter(|index| *index < items.len())
-        {
-            Some(index) if rest.is_empty() => !items.remove(index).is_null(),
-            Some(index) => remove(&mut items[index], rest),
-            None => false,
-        },
-        _ => false,
-    }
+    let mut removed = false;
+    crate::schema::path::visit(value, list, &mut |list| {
+        if let Some(items) = list.as_array_mut().filter(|items| *index < items.len()) {
+            removed = !items.remove(*index).is_null();
+        }
+    });
+    removed
 }

@@ -1,11 +1,11 @@
-//! A real API server, for the tests of this layer and of `patch` to compare with.
+//! A real API server, to compare schemas and patches with.
 
 use http::Method;
 use serde_json::{Value, json};
 use xtask::lab::{self, Client, Member, block_on};
 
-use super::Release;
 use crate::api::media::Format;
+use crate::schema::Release;
 
 pub(crate) struct Oracle {
     pub(crate) member: &'static Member,

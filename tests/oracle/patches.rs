@@ -1,14 +1,14 @@
-//! A real server and this module apply the same patches, and must end with the same object or code.
+//! A real server and `patch` apply the same patches, and must end with the same object or code.
 
 use fastrand::Rng;
 use http::Method;
 use serde_json::{Map, Value, json};
 use xtask::lab::release::V1_34;
 
-use super::{apply, diff};
 use crate::api::ApiError;
 use crate::api::media::Format;
-use crate::schema::oracle::Oracle;
+use crate::patch::{apply, diff};
+use crate::server::Oracle;
 
 const NAMES: [&str; 7] = ["a", "b", "c", "d", "e", "f", "g"];
 
