@@ -4,11 +4,13 @@
 //! the catalog reaches a member, so a slow or dead one delays nothing; it earns a `Warning`.
 //! Each document is encoded on first use and kept until what it describes has changed.
 
+mod client;
 mod discovery;
 mod document;
 mod listing;
 mod openapi;
 mod path;
+mod settings;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,35 +25,7 @@ use discovery::Page;
 use document::Document;
 use listing::Listing;
 use path::Path;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Settings {
-    pub(crate) advertise: Advertise,
-    /// The `gitVersion` that `/version` reports, such as `v1.30.0`, in place of the newest member's.
-    pub(crate) version: Option<String>,
-}
-
-/// Which versions discovery and OpenAPI list. The others are served all the same.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    serde::Deserialize,
-    schemars::JsonSchema,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Advertise {
-    /// Every version that a member serves or that can be translated.
-    #[default]
-    All,
-    /// Of the built-in versions, only those that the newest member serves. This is for charts that
-    /// render an old kind whenever they see its version.
-    Newest,
-}
+pub(crate) use settings::{Advertise, Settings};
 
 pub(crate) struct Catalog {
     members: Vec<Arc<Offers>>,

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::Settings;
+use super::client;
 use super::document::Document;
 use super::listing::{Entry, Group, GroupVersion, Listing};
+use super::settings::Settings;
 use crate::api::{media, object};
 use crate::member::served::Kind;
 use crate::schema::Release;
@@ -16,8 +17,11 @@ pub(super) enum Page {
     Root {
         core: bool,
         aggregated: Option<Aggregated>,
+        /// The client's release, which decides the preferred versions.
+        client: Option<Release>,
     },
-    Group(String),
+    /// With the client's release.
+    Group(String, Option<Release>),
     Resources(String, String),
 }
 
@@ -38,7 +42,8 @@ impl Page {
             Self::Root {
                 core,
                 aggregated: Some(form),
-            } => return Some(form.encode(groups(*core))),
+                client,
+            } => return Some(form.encode(groups(*core), *client)),
             Self::Root { core: true, .. } => {
                 let versions = groups(true).flat_map(|group| &group.versions);
                 json!({
@@ -48,13 +53,15 @@ impl Page {
                     "serverAddressByClientCIDRs": [],
                 })
             }
-            Self::Root { .. } => {
-                let groups: Vec<_> = groups(false).map(api_group).collect();
+            Self::Root { client, .. } => {
+                let groups: Vec<_> = groups(false)
+                    .map(|group| api_group(group, *client))
+                    .collect();
                 json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
             }
-            Self::Group(name) => {
+            Self::Group(name, client) => {
                 let typed = json!({"kind": "APIGroup", "apiVersion": "v1"});
-                joined(typed, api_group(listing.group(name)?))
+                joined(typed, api_group(listing.group(name)?, *client))
             }
             Self::Resources(group, version) => resource_list(listing.version(group, version)?),
         };
@@ -82,8 +89,8 @@ fn version(listing: &Listing, configured: Option<&str>) -> Value {
     document
 }
 
-fn api_group(group: &Group) -> Value {
-    let versions = group.versions.iter();
+fn api_group(group: &Group, client: Option<Release>) -> Value {
+    let versions = client::versions(group, client).into_iter();
     let versions: Vec<_> = versions
         .map(|one| json!({"groupVersion": one.api_version(), "version": one.version}))
         .collect();
@@ -99,9 +106,13 @@ fn resource_list(version: &GroupVersion) -> Value {
             "singularName": resource.singular,
             "namespaced": resource.namespaced,
             "kind": resource.kind,
-            "verbs": resource.verbs,
+            "verbs": verbs(entry),
         });
-        resources.push(with_aliases(listed, entry, true));
+        let mut listed = with_aliases(listed, entry, true);
+        if let Some(hash) = entry.storage_version_hash() {
+            object::set(&mut listed, &["storageVersionHash"], hash);
+        }
+        resources.push(listed);
         resources.extend(resource.subresources.iter().map(|subresource| {
             let Kind {
                 group,
@@ -130,7 +141,11 @@ fn resource_list(version: &GroupVersion) -> Value {
 }
 
 impl Aggregated {
-    fn encode<'a>(self, groups: impl Iterator<Item = &'a Group>) -> Document {
+    fn encode<'a>(
+        self,
+        groups: impl Iterator<Item = &'a Group>,
+        client: Option<Release>,
+    ) -> Document {
         let (api_version, content_type) = match self {
             Self::V2 => (
                 "apidiscovery.k8s.io/v2",
@@ -142,7 +157,7 @@ impl Aggregated {
             ),
         };
         let items = groups.map(|group| {
-            let versions = group.versions.iter().map(|one| {
+            let versions = client::versions(group, client).into_iter().map(|one| {
                 let resources: Vec<_> = one.entries.iter().map(aggregated_resource).collect();
                 json!({"version": one.version, "resources": resources, "freshness": "Current"})
             });
@@ -165,7 +180,7 @@ fn aggregated_resource(entry: &Entry) -> Value {
         "responseKind": resource.object_kind(),
         "scope": if resource.namespaced { "Namespaced" } else { "Cluster" },
         "singularResource": resource.singular,
-        "verbs": resource.verbs,
+        "verbs": verbs(entry),
     });
     let subresources = resource.subresources.iter();
     let subresources: Vec<_> = subresources
@@ -176,6 +191,14 @@ fn aggregated_resource(entry: &Entry) -> Value {
     }
     // The clients that read this form warn whenever a short name is in two groups.
     with_aliases(listed, entry, !entry.superseded)
+}
+
+/// A client that lists every resource would otherwise meet each object under two groups.
+fn verbs(entry: &Entry) -> Vec<&str> {
+    let verbs = entry.resource().verbs.iter().map(String::as_str);
+    verbs
+        .filter(|verb| !entry.is_duplicate() || !matches!(*verb, "list" | "watch"))
+        .collect()
 }
 
 fn with_aliases(mut listed: Value, entry: &Entry, has_short_names: bool) -> Value {

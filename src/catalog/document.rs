@@ -86,7 +86,7 @@ impl Document {
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static(caching));
         headers.insert(
             header::VARY,
-            HeaderValue::from_static("Accept, Accept-Encoding"),
+            HeaderValue::from_static("Accept, Accept-Encoding, User-Agent"),
         );
         headers.extend(self.etag.map(|etag| (header::ETAG, etag)));
         response

@@ -5,14 +5,16 @@
 //! several groups keeps its category in only one.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexMap;
 
-use super::Advertise;
+use super::settings::Advertise;
 use crate::api::object;
+use crate::convert::Version;
 use crate::member::served::{Kind, Packed, Resource, Snapshot, hash_of, is_built_in_group};
 use crate::schema::Release;
 use crate::translate::offer::{Offer, Offered};
@@ -53,6 +55,14 @@ pub(super) struct Entry {
     pub(super) checks_fields: bool,
     /// Whether the kind has moved on from this group.
     pub(super) superseded: bool,
+    /// The releases that have this version, if the kind is built in and has had several.
+    pub(super) version: Option<Version>,
+    /// Whether some member that offers it has the kind in this group itself, in any version.
+    is_native_group: bool,
+    /// Whether some member that offers it has the kind only in another group.
+    is_added_group: bool,
+    /// The `storageVersionHash` of each member that gives one.
+    storage_hashes: BTreeSet<String>,
 }
 
 impl Listing {
@@ -146,7 +156,26 @@ fn merge<'a>(
                 source: Arc::clone(snapshot),
                 checks_fields: true,
                 superseded: is_superseded(offer, &offered.resource),
+                version: built_in_version(offer, &offered.resource),
+                is_native_group: false,
+                is_added_group: false,
+                storage_hashes: BTreeSet::new(),
             });
+            let is_added = offered.target().group != *group
+                && (offer.registry().by_resource(group, version, plural)).is_some_and(|family| {
+                    let mut own = family.versions().iter().filter(|one| one.group() == group);
+                    !own.any(|one| {
+                        offer
+                            .find(group, one.name(), plural)
+                            .is_some_and(|it| it.is_native())
+                    })
+                });
+            let stored_as = &offered.target().storage_version_hash;
+            if !stored_as.is_empty() {
+                entry.storage_hashes.insert(stored_as.clone());
+            }
+            entry.is_added_group |= is_added;
+            entry.is_native_group |= !is_added;
             if offered.is_native() && !entry.offered.is_native() {
                 (entry.offered, entry.source) = (offered.clone(), Arc::clone(snapshot));
             }
@@ -154,6 +183,13 @@ fn merge<'a>(
         }
     }
     entries.into_iter().collect()
+}
+
+fn built_in_version(offer: &Offer, resource: &Resource) -> Option<Version> {
+    let registry = offer.registry();
+    let family = registry.by_resource(&resource.group, &resource.version, &resource.plural)?;
+    let version = family.version(&resource.api_version());
+    version.filter(|_| family.is_built_in()).cloned()
 }
 
 /// Events live in two groups for good; a rule's first version names the group of its kind.
@@ -239,6 +275,20 @@ impl GroupVersion {
 impl Entry {
     pub(super) fn resource(&self) -> &Resource {
         &self.offered.resource
+    }
+
+    /// Whether the proxy adds this group to objects that another group lists. Where members differ
+    /// in which group they have, the older group is the duplicate.
+    pub(super) fn is_duplicate(&self) -> bool {
+        self.is_added_group && (self.superseded || !self.is_native_group)
+    }
+
+    /// The members' own if they agree, and otherwise one that changes whenever theirs do.
+    pub(super) fn storage_version_hash(&self) -> Option<String> {
+        match self.storage_hashes.len() {
+            0 | 1 => self.storage_hashes.first().cloned(),
+            _ => Some(BASE64_STANDARD.encode(&hash_of(&self.storage_hashes).to_be_bytes()[..8])),
+        }
     }
 
     pub(super) fn list_kind(&self) -> Kind {

@@ -8,6 +8,7 @@
 //! A document is built on first use, off the async threads, and scopes with equal ones share it.
 
 mod custom;
+mod dialect;
 mod library;
 mod paths;
 mod v2;
@@ -37,12 +38,6 @@ pub(super) enum Part {
     V3Index,
     /// Of one group and version.
     V3(String, String),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Dialect {
-    V2,
-    V3,
 }
 
 /// The documents that one scope has been asked for. They outlive a change to other groups.

@@ -2,6 +2,7 @@
 
 use http::HeaderMap;
 
+use super::client;
 use super::discovery::{Aggregated, Page};
 use super::openapi::Part;
 use crate::api::media;
@@ -21,9 +22,10 @@ impl Path {
             [root @ ("api" | "apis")] => Page::Root {
                 core: root == "api",
                 aggregated: aggregated(headers),
+                client: client::release(headers),
             },
             ["api", version] => Page::Resources(String::new(), version.into()),
-            ["apis", group] => Page::Group(group.into()),
+            ["apis", group] => Page::Group(group.into(), client::release(headers)),
             ["apis", group, version] if !group.is_empty() => {
                 Page::Resources(group.into(), version.into())
             }
@@ -123,6 +125,7 @@ mod tests {
             let want = Page::Root {
                 core: false,
                 aggregated,
+                client: None,
             };
             assert_eq!(
                 parse("/apis", &accept),

@@ -1,6 +1,7 @@
 //! Discovery, OpenAPI, `/version` and `kubemeld versions`.
 
 mod discovery;
+mod graduated;
 mod openapi;
 mod outage;
 mod versions;

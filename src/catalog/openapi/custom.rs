@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Dialect;
+use super::dialect::Dialect;
 use super::library::{KINDS, META, REFERENCE};
 use crate::api::object;
 use crate::catalog::listing::Entry;

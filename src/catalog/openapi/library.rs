@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 use crate::catalog::listing::{Listing, documents_of};
 use crate::member::served::{Kind, Packed, Pool, hash_of};
@@ -82,8 +82,8 @@ impl Library {
             while let Some(name) = wanted.pop() {
                 if let Entry::Vacant(slot) = places.entry(name) {
                     let definition = merged(slot.key(), &sources);
-                    wanted.extend(references(&definition));
-                    let json = definition.to_string();
+                    wanted.extend(definition.iter().flat_map(references));
+                    let json = definition.map_or(ANYTHING.to_owned(), |it| it.to_string());
                     add(json.as_bytes());
                     end = slot.insert(end..end + json.len()).end;
                 }
@@ -115,12 +115,12 @@ impl Definitions<'_> {
         names.map(|name| (name.as_str(), self.json(name)))
     }
 
-    /// One that is unknown allows anything, as in [`anything`].
+    /// One that is unknown allows anything.
     pub(super) fn json(&self, name: &str) -> &str {
         let place = self.places.get(name);
         place
             .and_then(|place| self.text.get(place.clone()))
-            .unwrap_or("{}")
+            .unwrap_or(ANYTHING)
     }
 }
 
@@ -188,11 +188,9 @@ impl<'a> Source<'a> {
 }
 
 /// A reference that leads nowhere would make kubectl refuse the whole document.
-fn anything() -> Value {
-    Map::new().into()
-}
+const ANYTHING: &str = "{}";
 
-fn merged(name: &str, sources: &[Source<'_>]) -> Value {
+fn merged(name: &str, sources: &[Source<'_>]) -> Option<Value> {
     let parse =
         |source: &Source<'_>| serde_json::from_str(source.definitions.get(name)?.get()).ok();
     let (current, older) =
@@ -200,7 +198,7 @@ fn merged(name: &str, sources: &[Source<'_>]) -> Value {
     let versions = (current.iter().filter_map(parse))
         .chain(schema::openapi::definition(name))
         .chain(older.iter().filter_map(parse));
-    versions.reduce(fill_from).unwrap_or_else(anything)
+    versions.reduce(fill_from)
 }
 
 /// Adds to a definition the fields and the prose that only an older one has.

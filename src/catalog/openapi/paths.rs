@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use super::custom;
+use super::dialect::Dialect;
 use super::library::{KINDS, Library, META, REFERENCE};
-use super::{Dialect, custom};
 use crate::api::media::Format;
 use crate::api::object;
 use crate::catalog::listing::{Entry, GroupVersion};

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::Dialect;
+use super::dialect::Dialect;
 use super::library::Library;
 use super::paths::Description;
 use crate::catalog::listing::Listing;

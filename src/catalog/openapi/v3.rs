@@ -1,10 +1,10 @@
 //! `/openapi/v3`: an index, and one self-contained document for each group-version.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::Dialect;
+use super::dialect::Dialect;
 use super::library::{Library, REFERENCE, references};
 use super::paths::Description;
 use crate::api::object;
@@ -32,20 +32,24 @@ pub(super) fn document(version: &GroupVersion, library: &Library, add: &mut dyn 
     add(br#"{"openapi":"3.0.0","info":{"title":"Kubernetes","version":"unversioned"},"paths":"#);
     add(&object::to_bytes(&std::mem::take(&mut paths)));
     add(br#","components":{"schemas":{"#);
-    let (built_in, mut written) = (library.definitions(), HashSet::new());
+    let built_in = library.definitions();
+    let read = |name: &str| serde_json::from_str(built_in.json(name)).unwrap_or_default();
+    let mut names = BTreeSet::new();
     while let Some(name) = wanted.pop() {
-        if written.contains(&name) {
-            continue;
+        if !names.contains(&name) {
+            wanted.extend(
+                own.get(&name)
+                    .map_or_else(|| references(&read(&name)), references),
+            );
+            names.insert(name);
         }
-        let mut definition = own
-            .remove(&name)
-            .unwrap_or_else(|| serde_json::from_str(built_in.json(&name)).unwrap_or_default());
-        wanted.extend(references(&definition));
-        allow_numbers(&name, &mut definition);
+    }
+    for (position, name) in names.iter().enumerate() {
+        let mut definition = own.remove(name).unwrap_or_else(|| read(name));
+        allow_numbers(name, &mut definition);
         move_references(&mut definition);
-        let separator = if written.is_empty() { "" } else { "," };
+        let separator = if position == 0 { "" } else { "," };
         add(format!("{separator}{}:{definition}", Value::from(name.as_str())).as_bytes());
-        written.insert(name);
     }
     add(b"}}}");
 }

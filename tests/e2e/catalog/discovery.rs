@@ -76,10 +76,6 @@ fn one_member_lists_all_that_it_does_itself_and_what_can_be_translated() {
             .clone()
         {
             let ours = find(&ours["resources"], "name", &resource["name"]);
-            resource
-                .as_object_mut()
-                .unwrap()
-                .shift_remove("storageVersionHash");
             if member.release() == V1_17 {
                 resource["singularName"] = ours["singularName"].clone();
             }
@@ -103,6 +99,21 @@ fn one_member_lists_all_that_it_does_itself_and_what_can_be_translated() {
         api.get("/apis/apps/v9").fails(404);
         api.get("/apis/nothing.example.com").fails(404);
     }
+
+    let stored_as = |api: Api, path: &str, name: &str| {
+        let list = api.get(path).ok();
+        text(&find(&list["resources"], "name", &json!(name))["storageVersionHash"]).to_owned()
+    };
+    let pods = |api| stored_as(api, "/api/v1", "pods");
+    assert_eq!(pods(proxy.fleet()), pods(new.api()));
+    let cron_jobs = |api| stored_as(api, "/apis/batch/v1", "cronjobs");
+    let [of_old, of_new, of_both] =
+        [proxy.cluster(old), proxy.cluster(new), proxy.fleet()].map(cron_jobs);
+    assert_eq!(
+        of_old,
+        stored_as(old.api(), "/apis/batch/v1beta1", "cronjobs")
+    );
+    assert!(of_both != of_old && of_both != of_new && of_both.len() == of_new.len());
 
     let beta = AGGREGATED.replace("v=v2", "v=v2beta1");
     let first = proxied.request("GET", "/api").accept(&beta).send();
@@ -138,12 +149,12 @@ fn kubectl_prefers_modern_groups_and_shows_nothing_twice() {
     kubectl.ok("create deployment web --image=web --replicas=0");
     kubectl.ok("create ingress web --rule=/=web:80");
     for api in [proxy.fleet(), proxy.cluster(oldest)] {
-        for release in [V1_17, V1_34] {
+        for (release, ingress) in [(V1_17, "v1beta1"), (V1_34, "v1")] {
             let kubectl = api.kubectl(release).namespace(&ns);
             let got = kubectl.run("get deploy,ing -o jsonpath={.items[*].apiVersion}");
             assert_eq!(
-                (got.ok().as_str(), got.stderr.as_str()),
-                ("apps/v1 networking.k8s.io/v1", "")
+                (got.ok(), got.stderr.as_str()),
+                (format!("apps/v1 networking.k8s.io/{ingress}"), "")
             );
             let all = kubectl.ok("get all -o name");
             let deployments: Vec<_> = all
@@ -157,6 +168,84 @@ fn kubectl_prefers_modern_groups_and_shows_nothing_twice() {
                 "{events}"
             );
         }
+    }
+}
+
+#[test]
+fn an_old_kubectl_is_led_to_the_versions_of_its_release() {
+    let [old, new] = members([V1_17, V1_34]);
+    let proxy = Proxy::start(&[old, new], &[]);
+    for api in [proxy.cluster(old), proxy.cluster(new), proxy.fleet()] {
+        let kubectl = api.kubectl(V1_17).namespace(&api.namespace("old-kubectl"));
+        kubectl.ok("create cronjob nightly --image=web '--schedule=0 0 1 1 *'");
+        kubectl.ok("create job once --from=cronjob/nightly");
+        kubectl.ok("create deployment web --image=web");
+        kubectl.ok("autoscale deployment web --max=2 --cpu-percent=50");
+        kubectl.ok(r#"patch hpa web -p '{"spec":{"targetCPUUtilizationPercentage":70}}'"#);
+        let autoscaler = kubectl.json("get hpa web");
+        assert_eq!(autoscaler["spec"]["targetCPUUtilizationPercentage"], 70);
+    }
+    let fleet = proxy.fleet();
+    let groups = |agent: &str| {
+        let list = fleet
+            .request("GET", "/apis")
+            .header("user-agent", agent)
+            .send()
+            .ok();
+        let groups = list["groups"].as_array().unwrap().iter();
+        Vec::from_iter(
+            groups
+                .filter(|group| is_lasting(text(&group["name"])))
+                .cloned(),
+        )
+    };
+    assert_eq!(
+        groups("kubectl/v1.34.3 (linux/amd64) kubernetes/df11db1"),
+        groups("curl/8.0")
+    );
+    let of_1_20 = groups("kubectl/v1.20.3 (linux/amd64) kubernetes/01849e7").into();
+    for (group, want) in [
+        ("policy", "v1beta1"),
+        ("networking.k8s.io", "v1"),
+        ("storage.k8s.io", "v1"),
+    ] {
+        let preferred = &find(&of_1_20, "name", &json!(group))["preferredVersion"];
+        assert_eq!(preferred["version"], want, "{group}");
+    }
+}
+
+#[test]
+fn a_client_that_lists_everything_meets_an_added_group_nowhere() {
+    let [old, new] = members([V1_17, V1_34]);
+    let proxy = Proxy::start(&[old, new], &[]);
+    let scopes = [
+        (proxy.cluster(new), false),
+        (proxy.fleet(), false),
+        (proxy.cluster(old), true),
+    ];
+    for (api, has_extensions_itself) in scopes {
+        let is_listed = |api_version: &str, name: &str| {
+            let list = api.get(&format!("/apis/{api_version}")).ok();
+            let verbs = find(&list["resources"], "name", &json!(name))["verbs"].to_string();
+            assert!(verbs.contains("patch") && verbs.contains("list") == verbs.contains("watch"));
+            verbs.contains("list")
+        };
+        assert_eq!(
+            is_listed("extensions/v1beta1", "ingresses"),
+            has_extensions_itself
+        );
+        assert!(!is_listed("extensions/v1beta1", "deployments"));
+        assert!(is_listed("networking.k8s.io/v1", "ingresses"));
+        assert!(is_listed("events.k8s.io/v1", "events"));
+
+        let kubectl = api.kubectl(V1_34).namespace(&api.namespace("added-group"));
+        let listable = kubectl.ok("api-resources --verbs=list -o name --api-group=extensions");
+        assert_eq!(listable.contains("ingresses"), has_extensions_itself);
+        kubectl.ok("create ingress web --rule=/=web:80");
+        assert_eq!(
+            kubectl.ok("get ingresses.extensions -o name").trim(),
+            "ingress.extensions/web"
+        );
     }
 }
 
