@@ -13,24 +13,29 @@ mod edit;
 mod families;
 mod family;
 mod finding;
+mod goal;
 mod loss;
 mod manifest;
+mod overlay;
 mod part;
-mod path;
 mod registry;
+mod respell;
 mod rewrite;
 mod roles;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod version;
 
+pub(crate) use crate::schema::{FieldPath, Step}; // TRANSITION: convert::FieldPath -> schema::FieldPath
 pub(crate) use builtin::relabelled;
 pub(crate) use family::{ConvertError, Destination, Family, Form, Object, Shortcut};
 pub(crate) use finding::{FieldError, Note};
+pub(crate) use goal::Goal;
 pub(crate) use loss::{lost_paths, without_field};
 pub(crate) use manifest::convert_manifest;
+pub(crate) use overlay::rewrite_patch;
 pub(crate) use part::Part;
-pub(crate) use path::{FieldPath, Step};
 pub(crate) use registry::{Registry, SideBySide};
-pub(crate) use rewrite::{Goal, rewrite};
+pub(crate) use respell::respell;
+pub(crate) use rewrite::rewrite;
 pub(crate) use version::Version;

@@ -1,20 +1,22 @@
 //! `kubemeld convert`: rewrites manifests with the conversions that the proxy uses, offline.
 //!
-//! Every document of the input is in the output. One that needs no change, or that cannot be
+//! Every manifest of the input is in the output. One that needs no change, or that cannot be
 //! converted, is there byte for byte; the latter is reported and makes the exit status 1.
 
 mod block_yaml;
 mod documents;
 mod inputs;
+mod kustomize;
 mod layout;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use self::documents::Rewritten;
+use self::documents::{Content, Rewritten};
 use self::inputs::Input;
+use self::kustomize::{Kustomizations, Overlays, Role};
 use super::{Failure, output};
-use crate::convert::{Goal, Registry};
+use crate::convert::{self, Goal, Registry};
 use crate::rules;
 use crate::schema::Release;
 
@@ -39,7 +41,14 @@ pub(super) struct Args {
     /// Replace the files that change, instead of printing everything
     #[arg(short, long)]
     in_place: bool,
+
+    /// Change nothing, name the files that would change, and exit with 3 if there are any
+    #[arg(long, conflicts_with = "in_place")]
+    check: bool,
 }
+
+/// The exit status of `--check` if something would change, as that of `diff`.
+const WOULD_CHANGE: u8 = 3;
 
 pub(super) fn run(args: Args) -> Result<ExitCode, Failure> {
     let registry = rules::load(&args.rules)?;
@@ -53,13 +62,11 @@ pub(super) fn run(args: Args) -> Result<ExitCode, Failure> {
         return Err(Failure::new("--in-place needs files, not standard input"));
     }
 
-    let mut is_clean = true;
+    let kustomizations = Kustomizations::find(&inputs);
+    let (mut is_clean, mut would_change) = (true, false);
     let mut printed = Vec::new();
     for input in &inputs {
-        let file = match input.read() {
-            Ok(bytes) => documents::rewrite_file(&bytes, &registry, &goal),
-            Err(error) => Rewritten::unreadable(None, error),
-        };
+        let file = rewrite(input, kustomizations.role(input), &registry, &goal);
         for remark in &file.remarks {
             let severity = if remark.is_error { "error" } else { "warning" };
             let line = remark
@@ -72,7 +79,12 @@ pub(super) fn run(args: Args) -> Result<ExitCode, Failure> {
             ));
             is_clean &= !remark.is_error;
         }
-        if !args.in_place {
+        if args.check {
+            if file.is_changed {
+                output::note(&format!("would convert {input}"));
+                would_change = true;
+            }
+        } else if !args.in_place {
             printed.push(file.text);
         } else if file.is_changed {
             input.replace(&file.text)?;
@@ -80,11 +92,38 @@ pub(super) fn run(args: Args) -> Result<ExitCode, Failure> {
         }
     }
     output::print(&documents::join(printed))?;
-    Ok(if is_clean {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
+    Ok(match (is_clean, would_change) {
+        (false, _) => ExitCode::FAILURE,
+        (true, true) => WOULD_CHANGE.into(),
+        (true, false) => ExitCode::SUCCESS,
     })
+}
+
+fn rewrite(input: &Input, role: Role<'_>, registry: &Registry, goal: &Goal) -> Rewritten {
+    let bytes = match input.read() {
+        Ok(bytes) => bytes,
+        Err(error) => return Rewritten::unreadable(None, error),
+    };
+    let overlays = Overlays { registry, goal };
+    let file = documents::rewrite_file(&bytes, &|document| match role {
+        Role::Manifests => convert::rewrite(registry, goal, document).map_err(|it| it.to_string()),
+        Role::Kustomization(bases) => overlays.kustomization(document, bases),
+        Role::Patch(uses) => overlays.patch(document, uses),
+    });
+    if !matches!((input, role), (Input::Found(_), Role::Manifests)) {
+        return file;
+    }
+    match documents::classify(&bytes, &file) {
+        Content::Manifests => file,
+        Content::Other => Rewritten::default(),
+        Content::Template => {
+            let advice =
+                "is a template, and is not converted; edit it by hand, or convert what it renders";
+            let mut skipped = Rewritten::unreadable(None, advice);
+            skipped.remarks[0].is_error = false;
+            skipped
+        }
+    }
 }
 
 /// A misspelt version would otherwise convert nothing and look like success.

@@ -21,6 +21,7 @@ mod workloads;
 use super::builtin::{Dialect, Table, during, since};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
+const CERTIFICATES: &str = "certificates.k8s.io";
 const NETWORKING: &str = "networking.k8s.io";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const STORAGE: &str = "storage.k8s.io";
@@ -53,9 +54,13 @@ pub(super) fn resources() -> Vec<Table> {
         webhooks::family("ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
         graduated("ValidatingAdmissionPolicy", "validatingadmissionpolicies", ADMISSION, 30, [28, 31, 34]),
         graduated("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", ADMISSION, 30, [28, 31, 34]),
+        graduated("MutatingAdmissionPolicy", "mutatingadmissionpolicies", ADMISSION, 36, [34, 37, 40]),
+        graduated("MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings", ADMISSION, 36, [34, 37, 40]),
         crd::family(),
         graduated("APIService", "apiservices", "apiregistration.k8s.io", 10, [7, 19, 22]),
         signing_request::family(),
+        graduated("ClusterTrustBundle", "clustertrustbundles", CERTIFICATES, 37, [33, 36, 39]),
+        graduated("PodCertificateRequest", "podcertificaterequests", CERTIFICATES, 37, [35, 38, 41]),
         graduated("Lease", "leases", "coordination.k8s.io", 14, [12, 19, 22]),
         graduated("PriorityClass", "priorityclasses", "scheduling.k8s.io", 14, [11, 14, 22]),
         graduated("RuntimeClass", "runtimeclasses", "node.k8s.io", 20, [14, 22, 25]),
@@ -65,12 +70,14 @@ pub(super) fn resources() -> Vec<Table> {
         graduated("CSINode", "csinodes", STORAGE, 17, [14, 17, 22]),
         graduated("CSIStorageCapacity", "csistoragecapacities", STORAGE, 24, [21, 24, 27]),
         graduated("VolumeAttributesClass", "volumeattributesclasses", STORAGE, 34, [31, 34, 37]),
+        graduated("StorageVersionMigration", "storageversionmigrations", "storagemigration.k8s.io", 37, [35, 38, 41]),
         flow_control::flow_schema(),
         flow_control::priority_level(),
         devices::class(),
         devices::claim(),
         devices::claim_template(),
         devices::slice(),
+        device_taint_rule(),
         graduated("TokenReview", "tokenreviews", "authentication.k8s.io", 6, [4, 19, 22]),
         graduated("SelfSubjectReview", "selfsubjectreviews", "authentication.k8s.io", 28, [27, 30, 33]),
         access_reviews::family("SubjectAccessReview", "subjectaccessreviews"),
@@ -110,6 +117,14 @@ fn cron_job() -> Table {
             (during("batch/v1beta1", [8, 21, 25]), beta),
         ],
     )
+}
+
+fn device_taint_rule() -> Table {
+    let versions = [
+        since("resource.k8s.io/v1", 37),
+        during("resource.k8s.io/v1beta2", [36, 39, 42]),
+    ];
+    Table::alike("DeviceTaintRule", "devicetaintrules", versions)
 }
 
 fn network_policy() -> Table {

@@ -3,25 +3,18 @@
 //! Besides the object's own version this moves what it says about other kinds: references such as
 //! an autoscaler's target, and the rules of a role.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::builtin::release;
+use super::goal::Goal;
+use super::respell::respell;
 use super::{
     ConvertError, Destination, Family, FieldError, FieldPath, Form, Note, Object, Registry, Version,
 };
 use super::{convert_manifest, edit, lost_paths, roles, without_field};
-use crate::schema::{self, Release};
-
-/// Which version each kind should have.
-#[derive(Debug, Clone)]
-pub(crate) enum Goal {
-    /// One that is not deprecated, which is its own if possible. For a custom kind, its newest.
-    Modern,
-    /// This one, if the kind has it.
-    ApiVersion(String),
-    /// One that this release serves, which is its own if possible.
-    Release(Release),
-}
+use crate::schema::{self, Release, Step};
 
 /// Why a manifest stays as it is although it should not.
 #[derive(Debug, thiserror::Error)]
@@ -43,43 +36,8 @@ pub(crate) enum RewriteError {
     Convert(#[from] ConvertError),
 }
 
-/// Since this release a new beta API is off unless the cluster's operator turns it on. The last
-/// one to be on came just before it.
-const BETAS_ARE_OFF: Release = release(27);
-
-impl Goal {
-    /// The version for an object of version `from`. `None` if the release has none at all.
-    pub(super) fn version<'a>(&self, family: &'a dyn Family, from: &str) -> Option<&'a Version> {
-        match self {
-            Self::Modern => {
-                let is_lasting =
-                    |version: &Version| family.is_built_in() && version.removed.is_none();
-                family
-                    .choose(from, &is_lasting)
-                    .or(family.versions().first())
-            }
-            Self::ApiVersion(wanted) => family.version(wanted).or_else(|| family.version(from)),
-            Self::Release(release) => {
-                let exists = |version: &Version| version.exists_in(*release);
-                let is_off = |version: &Version| {
-                    version.removed.is_some() && version.introduced >= Some(BETAS_ARE_OFF)
-                };
-                let served = family.choose(from, &|version| exists(version) && !is_off(version));
-                served.or_else(|| family.choose(from, &exists))
-            }
-        }
-    }
-
-    /// The release whose fields and rules bind an object of `version`, unless that is any future one.
-    fn release(&self, version: &Version) -> Option<Release> {
-        match self {
-            Self::Release(release) => Some(*release),
-            _ => version
-                .removed
-                .map(|removed| release(removed.minor.saturating_sub(1))),
-        }
-    }
-}
+/// Finding out what became of a custom resource's field takes a conversion of the whole object.
+const MAX_TRIALS: usize = 100;
 
 /// Rewrites `manifest`, and returns what its author should know: what was lost, and what was
 /// changed beyond its spelling. After an error the manifest is in an unspecified state.
@@ -87,6 +45,24 @@ pub(crate) fn rewrite(
     registry: &Registry,
     goal: &Goal,
     manifest: &mut Value,
+) -> Result<Vec<String>, RewriteError> {
+    rewrite_as(registry, goal, manifest, Form::Manifest)
+}
+
+/// Like [`rewrite`], for a part of an object, which gains no defaults.
+pub(super) fn rewrite_part(
+    registry: &Registry,
+    goal: &Goal,
+    part: &mut Value,
+) -> Result<Vec<String>, RewriteError> {
+    rewrite_as(registry, goal, part, Form::Partial)
+}
+
+fn rewrite_as(
+    registry: &Registry,
+    goal: &Goal,
+    manifest: &mut Value,
+    form: Form,
 ) -> Result<Vec<String>, RewriteError> {
     let text = |key| {
         manifest
@@ -105,7 +81,10 @@ pub(crate) fn rewrite(
                 .version(family, &from)
                 .ok_or_else(|| unavailable(family, goal))?;
             if to.api_version == from {
-                remarks.extend(ignored_fields(goal, manifest, &from, &kind));
+                remarks.extend(fit_to_release(goal, manifest, &from, &kind));
+            } else if form == Form::Partial {
+                family.convert(manifest, &from, &to.api_version, form)?;
+                remarks.extend(fit_to_release(goal, manifest, &to.api_version, &kind));
             } else {
                 remarks.extend(change_version(
                     family,
@@ -119,12 +98,17 @@ pub(crate) fn rewrite(
                 retarget(registry, goal, reference)
             });
         }
+        None if let Some(known) = kind_in_other_case(registry, &from, &kind) => {
+            remarks.push(format!(
+                "stays as it is, since the kind that can be converted is spelled {known}"
+            ));
+        }
         None if is_likely_misspelt(registry, &from, &kind) => {
             remarks.push(format!(
                 "stays as it is, since no conversion of a {kind:?} in {from} is known"
             ));
         }
-        None => remarks.extend(ignored_fields(goal, manifest, &from, &kind)),
+        None => remarks.extend(fit_to_release(goal, manifest, &from, &kind)),
     }
     if let Value::Object(object) = manifest {
         edit::each(object, "metadata.ownerReferences[]", &mut |owner| {
@@ -133,6 +117,18 @@ pub(crate) fn rewrite(
         remarks.extend(roles::grant_moved_resources(registry, goal, object));
     }
     Ok(remarks)
+}
+
+fn kind_in_other_case<'a>(
+    registry: &'a Registry,
+    api_version: &str,
+    kind: &str,
+) -> Option<&'a str> {
+    let families = registry.families().iter();
+    let kinds = families.filter_map(|it| it.version(api_version).map(|_| it.kind()));
+    kinds
+        .into_iter()
+        .find(|known| known.eq_ignore_ascii_case(kind))
 }
 
 /// An unknown kind in a version that is going away, or a known kind in an unknown version of its
@@ -178,15 +174,24 @@ fn unavailable(family: &dyn Family, goal: &Goal) -> RewriteError {
     }
 }
 
-/// An object that keeps its version is not edited, but its author should hear of these.
-fn ignored_fields(goal: &Goal, manifest: &Value, api_version: &str, kind: &str) -> Vec<String> {
+/// An object that keeps its version loses a field only to an older form of that field.
+fn fit_to_release(goal: &Goal, manifest: &mut Value, api_version: &str, kind: &str) -> Vec<String> {
     let (Goal::Release(release), Some(shape)) = (goal, schema::of(api_version, kind)) else {
         return Vec::new();
     };
-    let dropped = shape.prune(&mut manifest.clone(), *release);
-    dropped
+    let mut dropped = shape.prune(&mut manifest.clone(), *release);
+    let notes = respell(manifest, &dropped, *release);
+    let respelled: HashSet<_> = notes.iter().map(|note| &note.path).collect();
+    for field in &respelled {
+        schema::path::remove(manifest, &field.0);
+    }
+    dropped.retain(|field| !respelled.contains(&field.path));
+    let ignored = (dropped.iter())
+        .map(|field| format!("{}: has no effect in Kubernetes {release}", field.path));
+    notes
         .iter()
-        .map(|field| format!("{}: has no effect in Kubernetes {release}", field.path))
+        .map(ToString::to_string)
+        .chain(ignored)
         .collect()
 }
 
@@ -214,7 +219,7 @@ fn change_version(
             .next()
             .unwrap_or_default()
     };
-    let notes = family
+    let mut notes = family
         .accommodate(manifest, &destination)
         .map_err(|causes| RewriteError::Refused {
             api_version: to.to_owned(),
@@ -226,6 +231,10 @@ fn change_version(
                 })
                 .collect(),
         })?;
+    if let (Some(release), Some(shape)) = (bound, schema::of(to, family.kind())) {
+        let dropped = shape.prune(manifest, release);
+        notes.extend(respell(manifest, &dropped, release));
+    }
     let notes: Vec<_> = notes
         .into_iter()
         .map(|note| Note {
@@ -235,9 +244,6 @@ fn change_version(
         .collect();
     remarks.extend(notes.iter().map(ToString::to_string));
 
-    if let (Some(release), Some(shape)) = (bound, schema::of(to, family.kind())) {
-        shape.prune(manifest, release);
-    }
     let mut returned = manifest.clone();
     family.apply_defaults(&mut returned, to);
     let faults = family.validate(&returned, to, None);
@@ -252,16 +258,21 @@ fn change_version(
         || to.to_owned(),
         |release| format!("{to} of Kubernetes {release}"),
     );
-    let is_explained = |path: &FieldPath| notes.iter().any(|note| path.0.starts_with(&note.path.0));
+    let noted: HashSet<&[Step]> = notes.iter().map(|note| &note.path.0[..]).collect();
+    let is_explained =
+        |path: &FieldPath| (0..=path.0.len()).any(|length| noted.contains(&path.0[..length]));
     let lost = lost_paths(&original, &returned)
         .into_iter()
         .filter(|path| !is_explained(path));
-    remarks.extend(lost.map(|path| {
+    remarks.extend(lost.enumerate().map(|(position, path)| {
         // A rule may merge a field into another, from which it cannot be told apart again.
-        let mut rest = without_field(&original, &path);
-        if !family.is_built_in()
-            && (convert_manifest(family, &mut rest, from, to).is_err() || rest != *manifest)
-        {
+        let lives_on = || {
+            let mut rest = without_field(&original, &path);
+            convert_manifest(family, &mut rest, from, to).is_err() || rest != *manifest
+        };
+        if !family.is_built_in() && position >= MAX_TRIALS {
+            format!("{path}: does not come back from {to} as it is written")
+        } else if !family.is_built_in() && lives_on() {
             format!(
                 "{path}: is written in another form in {to}; converting back does not restore it"
             )

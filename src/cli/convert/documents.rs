@@ -4,9 +4,11 @@ use serde_json::Value;
 
 use super::layout;
 use crate::api::yaml::{self, Document};
-use crate::convert::{self, Goal, Registry};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// Rewrites one document, and gives the warnings about it or the reason why it stays as it is.
+pub(super) type Change<'a> = dyn Fn(&mut Value) -> Result<Vec<String>, String> + 'a;
 
 #[derive(Debug, Default)]
 pub(super) struct Rewritten {
@@ -36,14 +38,13 @@ impl Rewritten {
     }
 }
 
-pub(super) fn rewrite_file(bytes: &[u8], registry: &Registry, goal: &Goal) -> Rewritten {
+pub(super) fn rewrite_file(bytes: &[u8], change: &Change<'_>) -> Rewritten {
     let text = match yaml::decode(bytes) {
         Ok(text) => text,
         Err(error) => return Rewritten::unreadable(error.line, error.problem),
     };
     let mut rewriter = Rewriter {
-        registry,
-        goal,
+        change,
         file: Rewritten::default(),
     };
     if bytes.starts_with(BYTE_ORDER_MARK.as_bytes()) {
@@ -56,6 +57,52 @@ pub(super) fn rewrite_file(bytes: &[u8], registry: &Registry, goal: &Goal) -> Re
         }
     }
     rewriter.file
+}
+
+/// The documents of a file that can be read.
+pub(super) fn values(bytes: &[u8]) -> Vec<Value> {
+    let text = yaml::decode(bytes).unwrap_or_default();
+    let read = |document: Document<'_>| match json_values(document.text) {
+        Some(values) => values.into_iter().map(|(value, _)| value).collect(),
+        None => Vec::from_iter(document.parse_manifest().ok()),
+    };
+    let documents = yaml::documents(&text).into_iter();
+    documents
+        .filter(|document| !document.is_empty())
+        .flat_map(read)
+        .collect()
+}
+
+/// What a file in a folder turns out to be.
+pub(super) enum Content {
+    Manifests,
+    /// Manifests with `{{ … }}` in them, which only Helm or the like can read.
+    Template,
+    /// Such as a chart's values.
+    Other,
+}
+
+/// A manifest with a mistake in it is still one, so this goes by the keys in the text.
+pub(super) fn classify(bytes: &[u8], rewritten: &Rewritten) -> Content {
+    let text = yaml::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes));
+    let is_json = text.trim_start().starts_with('{');
+    let has = |key: &str| match is_json {
+        true => text.contains(key),
+        false => yaml::lines(&text).any(|line| {
+            let rest = line.trim_start_matches(['"', '\'']).strip_prefix(key);
+            rest.is_some_and(|rest| rest.trim_start_matches(['"', '\'', ' ']).starts_with(':'))
+        }),
+    };
+    let keys = ["apiVersion", "kind", "metadata"].into_iter();
+    if rewritten.remarks.iter().all(|remark| !remark.is_error) {
+        Content::Manifests
+    } else if keys.filter(|key| has(key)).count() < 2 {
+        Content::Other
+    } else if text.contains("{{") && !rewritten.is_changed {
+        Content::Template
+    } else {
+        Content::Manifests
+    }
 }
 
 /// Joins files into one stream that kubectl can read.
@@ -97,8 +144,7 @@ fn json_values(text: &str) -> Option<Vec<(Value, usize)>> {
 }
 
 struct Rewriter<'a> {
-    registry: &'a Registry,
-    goal: &'a Goal,
+    change: &'a Change<'a>,
     file: Rewritten,
 }
 
@@ -108,7 +154,7 @@ impl Rewriter<'_> {
         let parsed = if document.is_empty() {
             Ok(Value::Null)
         } else {
-            document.parse()
+            document.parse_manifest()
         };
         let changed = match parsed {
             Ok(Value::Null) => None,
@@ -165,7 +211,7 @@ impl Rewriter<'_> {
             None => format!("{kind}: "),
         };
         let mut rewritten = manifest.clone();
-        match convert::rewrite(self.registry, self.goal, &mut rewritten) {
+        match (self.change)(&mut rewritten) {
             Ok(remarks) => {
                 for remark in remarks {
                     self.remark(line, false, format!("{subject}{remark}"));

@@ -14,6 +14,8 @@ const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 pub(super) enum Input {
     Stdin,
     File(PathBuf),
+    /// A file that was found in a folder, and so may be anything.
+    Found(PathBuf),
 }
 
 /// The inputs in the order given, and within a folder by name.
@@ -54,17 +56,24 @@ fn search(folder: &Path, inputs: &mut Vec<Input>) -> Result<(), Failure> {
             .iter()
             .any(|known| extension.eq_ignore_ascii_case(known))
         {
-            inputs.push(Input::File(path));
+            inputs.push(Input::Found(path));
         }
     }
     Ok(())
 }
 
 impl Input {
+    pub(super) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Stdin => None,
+            Self::File(path) | Self::Found(path) => Some(path),
+        }
+    }
+
     pub(super) fn read(&self) -> io::Result<Vec<u8>> {
         let source: Box<dyn Read> = match self {
             Self::Stdin => Box::new(io::stdin()),
-            Self::File(path) => Box::new(File::open(path)?),
+            Self::File(path) | Self::Found(path) => Box::new(File::open(path)?),
         };
         let mut bytes = Vec::new();
         source
@@ -81,7 +90,7 @@ impl Input {
 
     /// Replaces the file in one step, keeping its permissions and any link to it.
     pub(super) fn replace(&self, text: &str) -> Result<(), Failure> {
-        let Self::File(path) = self else {
+        let Some(path) = self.path() else {
             return Ok(());
         };
         let replace = || {
@@ -102,7 +111,7 @@ impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stdin => f.write_str("<stdin>"),
-            Self::File(path) => path.display().fmt(f),
+            Self::File(path) | Self::Found(path) => path.display().fmt(f),
         }
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn yaml_like(original: &str, manifest: &Value) -> Result<String, Stri
     }
     let reads_back = |text: &String| {
         Document { text, line: 1 }
-            .parse::<Value>()
+            .parse_manifest::<Value>()
             .is_ok_and(|read| read == *manifest)
     };
     if let Some(text) = relabelled(original, manifest).filter(reads_back) {
@@ -80,7 +80,7 @@ fn relabelled(original: &str, manifest: &Value) -> Option<String> {
         text: original,
         line: 1,
     }
-    .parse()
+    .parse_manifest()
     .ok()?;
     let (old, new) = (
         before["apiVersion"].as_str()?,
