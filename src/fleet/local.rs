@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::marks;
+use super::binding::mark;
 
 /// Kinds that describe a member's machines, or what runs on them.
 pub(crate) fn is_local_kind(group: &str, kind: &str) -> bool {
@@ -37,7 +37,7 @@ pub(crate) fn is_lease(group: &str, kind: &str) -> bool {
 
 /// Whether the copy that `member` holds is a local object. Only its `metadata` is read.
 pub(crate) fn is_local(group: &str, kind: &str, member: usize, object: &Value) -> bool {
-    let is_managed = || marks::is_managed(object, kind);
+    let is_managed = || mark::is_managed(object, kind);
     is_local_given(group, kind, member, has_controller(object), is_managed)
 }
 
@@ -72,7 +72,7 @@ mod tests {
     fn kind_controller_and_marks_decide() {
         let plain = json!({"metadata": {"name": "x"}});
         let owned = |controller: bool| json!({"metadata": {"name": "x", "ownerReferences": [{"controller": controller}]}});
-        let managed = json!({"metadata": {"name": "x", "labels": {marks::MANAGED: "true"}}});
+        let managed = json!({"metadata": {"name": "x", "labels": {mark::MANAGED: "true"}}});
         let cases = [
             ("", "Pod", 0, &plain, true),
             ("", "Pod", 1, &managed, false),

@@ -12,16 +12,15 @@ mod tests;
 
 use serde_json::Value;
 
-use super::placement::PLACEMENT;
-use super::references::Path;
-use super::{marks, version};
+use super::binding::mark;
+use super::binding::placement::PLACEMENT;
+use super::version;
 use crate::api::object;
-#[allow(unused_imports)] // TRANSITION
 pub(super) use readiness::outcome;
 pub(super) use status::hold_back;
 
 /// The fields that showing any copy reads or changes. Lists parse nothing else.
-pub(super) const IDENTITY_FIELDS: [Path; 11] = [
+pub(super) const IDENTITY_FIELDS: [&[&str]; 11] = [
     &["kind"],
     &["apiVersion"],
     &["metadata", "name"],
@@ -36,19 +35,19 @@ pub(super) const IDENTITY_FIELDS: [Path; 11] = [
 ];
 
 /// The identity fields that merging reads of a copy that is not the home.
-pub(super) const WEIGHED_FIELDS: [Path; 8] = [
+pub(super) const WEIGHED_FIELDS: [&[&str]; 8] = [
     &["metadata", "name"],
     &["metadata", "namespace"],
     &["metadata", "resourceVersion"],
     &["metadata", "generation"],
-    &["metadata", "labels", marks::MANAGED],
-    &["metadata", "annotations", marks::MARK],
+    &["metadata", "labels", mark::MANAGED],
+    &["metadata", "annotations", mark::MARK],
     &["metadata", "annotations", PLACEMENT],
     &["metadata", "ownerReferences"],
 ];
 
 /// The fields that merging the statuses reads or changes.
-pub(super) const STATUS_FIELDS: [Path; 5] = [
+pub(super) const STATUS_FIELDS: [&[&str]; 5] = [
     &["spec", "replicas"],
     &["spec", "ttlSecondsAfterFinished"],
     &["spec", "type"],
@@ -78,27 +77,6 @@ pub(super) struct AwaitedCopies<'a> {
     pub(super) failed: Option<&'a str>,
 }
 
-// TRANSITION: Awaited -> AwaitedCopies
-#[allow(dead_code)]
-#[derive(Default)]
-pub(super) struct Awaited<'a> {
-    pub(super) missing: Vec<&'a str>,
-    pub(super) down: Vec<&'a str>,
-    pub(super) pending: Option<&'a str>,
-}
-
-impl<'a> From<&Awaited<'a>> for AwaitedCopies<'a> {
-    fn from(old: &Awaited<'a>) -> Self {
-        Self {
-            missing: old.missing.clone(),
-            absent: old.missing.clone(),
-            down: old.down.clone(),
-            pending: old.pending,
-            failed: None,
-        }
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Merged {
     pub(super) object: Value,
@@ -109,13 +87,12 @@ pub(super) struct Merged {
 }
 
 /// Merges `parts`, which are in member order. `None` if there is none.
-pub(super) fn merge<'a>(
+pub(super) fn merge(
     group: &str,
     kind: &str,
     parts: Vec<Part>,
-    awaited: impl Into<AwaitedCopies<'a>>, // TRANSITION: takes AwaitedCopies
+    awaited: AwaitedCopies<'_>,
 ) -> Option<Merged> {
-    let awaited = awaited.into();
     let uid = uid(kind, parts.iter().map(|part| &part.object));
     let version = version_of(&parts);
     let clusters: Vec<&str> = parts.iter().map(|part| part.member).collect();
@@ -132,9 +109,9 @@ pub(super) fn merge<'a>(
     }
     managed_fields::disown_marks(&mut object);
     strip_computed(&mut object);
-    object::set_annotation(&mut object, marks::CLUSTERS, clusters.join(","));
+    object::set_annotation(&mut object, mark::CLUSTERS, clusters.join(","));
     if !awaited.missing.is_empty() {
-        object::set_annotation(&mut object, marks::MISSING, awaited.missing.join(","));
+        object::set_annotation(&mut object, mark::MISSING, awaited.missing.join(","));
     }
     Some(Merged {
         object,
@@ -177,7 +154,7 @@ pub(crate) fn uid<'a>(
     kind: &str,
     mut copies: impl Iterator<Item = &'a Value> + Clone,
 ) -> Option<String> {
-    let minted = copies.clone().find_map(|copy| marks::Mark::of(copy, kind));
+    let minted = copies.clone().find_map(|copy| mark::Mark::of(copy, kind));
     match minted {
         Some(mark) => Some(mark.uid),
         None => object::meta(copies.next()?, "uid").map(str::to_owned),
@@ -195,6 +172,6 @@ fn version_of(parts: &[Part]) -> Option<u64> {
 
 /// Removes the annotations that reading adds, which no member should store.
 pub(crate) fn strip_computed(object: &mut Value) {
-    object::take_annotation(object, marks::CLUSTERS);
-    object::take_annotation(object, marks::MISSING);
+    object::take_annotation(object, mark::CLUSTERS);
+    object::take_annotation(object, mark::MISSING);
 }

@@ -191,7 +191,7 @@ fn metadata_request(
     member: usize,
     referent: &Referent,
 ) -> Option<Request> {
-    let offer = scope.members[member].translator.offers().current();
+    let offer = scope.members[member].offer();
     let resource = &offer
         .lookup_kind(&referent.api_version, &referent.kind)?
         .resource;

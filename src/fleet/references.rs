@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::local::{is_local_kind, qualify};
 use super::scope::Scope;
 use crate::api::object;
+use crate::schema::path;
 
 /// A place in an object; `*` stands for every element of a list.
 pub(super) type Path<'a> = &'a [&'a str];
@@ -96,13 +97,13 @@ pub(crate) fn to_fleet(group: &str, kind: &str, object: &mut Value, member: &str
             *name = qualify(bare, member).into();
         }
     };
-    for path in name_fields(group, kind) {
-        visit(object, path, &mut add);
+    for field in name_fields(group, kind) {
+        path::visit(object, *field, &mut add);
     }
-    for path in reference_fields(group, kind) {
-        visit(object, path, &mut |reference| {
+    for field in reference_fields(group, kind) {
+        path::visit(object, *field, &mut |reference| {
             if is_to_local_kind(reference) {
-                visit(reference, &["name"], &mut add);
+                path::visit(reference, &["name"], &mut add);
             }
         });
     }
@@ -143,33 +144,22 @@ pub(super) fn split_derived(scope: &Scope, name: &str, separator: char) -> Optio
 }
 
 fn visit_names(group: &str, kind: &str, object: &mut Value, act: &mut dyn FnMut(&mut Value)) {
-    for path in name_fields(group, kind) {
-        visit(object, path, act);
+    for field in name_fields(group, kind) {
+        path::visit(object, *field, act);
     }
-    for path in reference_fields(group, kind) {
-        visit(object, path, &mut |reference| {
-            visit(reference, &["name"], act);
-            visit(reference, &["uid"], act);
+    for field in reference_fields(group, kind) {
+        path::visit(object, *field, &mut |reference| {
+            path::visit(reference, &["name"], act);
+            path::visit(reference, &["uid"], act);
         });
     }
-    visit(object, &["metadata", "ownerReferences", "*", "name"], act);
+    path::visit(object, &["metadata", "ownerReferences", "*", "name"], act);
 }
 
-/// Calls `act` on every value at `path`.
+// TRANSITION: references::visit -> schema::path::visit
+#[allow(dead_code)]
 pub(super) fn visit(value: &mut Value, path: &[&str], act: &mut dyn FnMut(&mut Value)) {
-    match (path.split_first(), value) {
-        (None, value) => act(value),
-        (Some((&"*", rest)), Value::Array(elements)) => {
-            for element in elements {
-                visit(element, rest, act);
-            }
-        }
-        (Some((key, rest)), value) => {
-            if let Some(inner) = value.get_mut(key) {
-                visit(inner, rest, act);
-            }
-        }
-    }
+    path::visit(value, path, act);
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ mod clients;
 mod faults;
 mod history;
 mod lists;
+mod memory;
 mod names;
 mod outages;
 mod paging;

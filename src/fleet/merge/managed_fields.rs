@@ -6,7 +6,7 @@
 use serde_json::{Map, Value};
 
 use crate::api::object;
-use crate::fleet::marks::{MANAGED, MARK};
+use crate::fleet::binding::mark::{MANAGED, MARK};
 
 pub(in crate::fleet) const PATH: [&str; 2] = ["metadata", "managedFields"];
 /// The part of an entry that [`disown_in_entry`] changes.

@@ -142,7 +142,7 @@ proptest! {
 #[test]
 fn the_home_copy_is_shown_with_where_it_lives() {
     let copy = |uid: &str| {
-        let stored = json!({marks::MISSING: "stale"});
+        let stored = json!({mark::MISSING: "stale"});
         json!({"metadata": {"name": "x", "uid": uid, "resourceVersion": "5", "annotations": stored}})
     };
     let mut copies = [copy("home"), copy("other")];
@@ -151,11 +151,11 @@ fn the_home_copy_is_shown_with_where_it_lives() {
         "name": "x",
         "uid": "home",
         "resourceVersion": version::of([("a", "5"), ("b", "5")]).to_string(),
-        "annotations": {marks::CLUSTERS: "a,b"},
+        "annotations": {mark::CLUSTERS: "a,b"},
     }});
     assert_eq!(shown, want);
 
-    marks::Mark::new("minted", "/", "ConfigMap", "x").stamp(&mut copies[1]);
+    mark::Mark::new("minted", "/", "ConfigMap", "x").stamp(&mut copies[1]);
     let shown = merged(
         "",
         "ConfigMap",
@@ -166,7 +166,7 @@ fn the_home_copy_is_shown_with_where_it_lives() {
         },
     );
     assert_eq!(shown["metadata"]["uid"], "minted");
-    assert_eq!(object::annotation(&shown, marks::MISSING), Some("c,d"));
+    assert_eq!(object::annotation(&shown, mark::MISSING), Some("c,d"));
 }
 
 #[test]

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::cache::Identity;
 use crate::api::object;
 use crate::fleet::local::qualify;
-use crate::fleet::references::{is_to_local_kind, subject_field, visit};
+use crate::fleet::references::{is_to_local_kind, subject_field};
+use crate::schema::path::visit;
 
 /// The identities of one copy's referents, by the member's uid.
 #[derive(Clone, Debug, Default)]

@@ -12,8 +12,9 @@ use super::shown::{Form, Include};
 use super::table::{self, Layout, Row};
 use crate::api::media;
 use crate::api::{ApiError, Query, Reply, Request, Response, object};
+use crate::fleet::binding::last_applied;
 use crate::fleet::copies::explains_absence;
-use crate::fleet::gaps::outage;
+use crate::fleet::fan_out::outage;
 use crate::fleet::locate::{Located, locate, locate_by};
 
 use crate::fleet::copies::{Copies, ObjectCopy};
@@ -41,7 +42,7 @@ pub(super) async fn object(scope: &Arc<Scope>, request: &Request) -> Result<Resp
     }
     let mode = mode_for(scope, request);
     let found = match locate_by(scope, &get, mode).await? {
-        (Located::Fleet(copies), _) => merged(&view, &get, copies, mode).await?,
+        (Located::Fleet(copies), _) => merged(&view, &get, copies, mode, form.accept.view).await?,
         (
             Located::One {
                 member,
@@ -90,17 +91,28 @@ async fn merged(
     get: &Request,
     copies: Copies,
     mode: OnMemberDown,
+    form: media::View,
 ) -> Result<Found, ApiError> {
-    let warnings = require_copies(&view.scope, get, &copies, mode)?;
+    let mut warnings = require_copies(&view.scope, get, &copies, mode)?;
     let clusters: Vec<usize> = copies.found.iter().map(|copy| copy.member).collect();
     let links = view.links(&copies.found[0]).await?;
     let unheard = view.unheard(&copies);
     let objects = copies.found.iter().map(|copy| (copy.member, &copy.object));
-    view.shown_versions()
+    view.scope
+        .versions
         .record_copies(&view.origin, view.scope.member_names(), objects);
+    let drift = match form {
+        media::View::Object => view.last_applied_warning(&copies).await,
+        _ => None,
+    };
     let mut merged = view
         .merged(copies.found, &links, &unheard)
         .ok_or_else(|| ApiError::no_such_object(&get.target))?;
+    if let Some(drift) = drift {
+        // kubectl sends no patch if the object that it reads equals its manifest.
+        last_applied::respell(&mut merged.object);
+        warnings.push(drift);
+    }
     if merged.waits && may_be_helm(get) {
         merge::hold_back(&mut merged.object);
     }

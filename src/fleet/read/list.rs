@@ -31,7 +31,7 @@ use super::snapshot::{Depth, FirstPages, Page, Start, or_expired};
 use crate::api::media::{self, View};
 use crate::api::{ApiError, Body, Cause, Query, Request, Response, ResponseExt, response};
 use crate::fleet::scope::{OnMemberDown, Scope};
-use crate::fleet::view::Unheard;
+use crate::fleet::view::UnavailableMembers;
 use interleave::{Interleave, Step};
 pub(super) use order::KeyOrders;
 use token::Token;
@@ -244,7 +244,7 @@ struct Listing {
     cursor: Cursor,
     /// The cursor's versions as numbers, or 0.
     positions: Box<[u64]>,
-    unheard: Unheard,
+    unheard: UnavailableMembers,
     /// The size of each member's next page.
     sizes: Vec<PageSize>,
     limit: Option<usize>,
@@ -272,13 +272,14 @@ impl Listing {
             .iter()
             .map(|it| it.number().unwrap_or_default());
         let (view, positions) = (&selection.view, positions.collect::<Box<[u64]>>());
-        view.shown_versions()
+        view.scope
+            .versions
             .record_list(&view.origin.target, &positions);
         let mut listing = Self {
             positions,
             renderer: Renderer::new(selection, &first),
             interleave: Interleave::new(selection.namer(), token.place),
-            unheard: Unheard {
+            unheard: UnavailableMembers {
                 pending: selection.view.pending(None),
                 ..first.cursor.unheard()
             },
@@ -419,8 +420,7 @@ impl Listing {
             for part in &shown.parts {
                 positions[part.member] = part.version.parse().unwrap_or_default();
             }
-            view.shown_versions()
-                .record(&view.origin, version, positions);
+            view.scope.versions.record(&view.origin, version, positions);
         }
     }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::api::memory::{self, Reservation};
 use crate::api::split::ListReader;
 use crate::api::{ApiError, Request, ResponseExt, compute, limits, object};
-use crate::fleet::scope::ScopeMember;
+use crate::fleet::members::ScopeMember;
 
 /// An API server gives itself half of this time for a list.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -94,7 +94,6 @@ impl RawPage {
 }
 
 /// The objects that `list` selects on a member, in the member's order.
-#[allow(dead_code)] // TRANSITION
 pub(in crate::fleet) fn objects(
     member: &ScopeMember,
     list: Request,
@@ -108,7 +107,6 @@ pub(in crate::fleet) fn objects(
 }
 
 /// All of [`objects`] at once.
-#[allow(dead_code)] // TRANSITION
 pub(in crate::fleet) async fn all(
     member: &ScopeMember,
     list: Request,

@@ -13,7 +13,7 @@ use crate::api::{ApiError, compute, media, object};
 use crate::fleet::copies::ObjectCopy;
 use crate::fleet::merge::{IDENTITY_FIELDS, STATUS_FIELDS, WEIGHED_FIELDS};
 use crate::fleet::references::{self, Path};
-use crate::fleet::view::Unheard;
+use crate::fleet::view::UnavailableMembers;
 use crate::fleet::view::View;
 
 /// What changes in a copy that is shown alone, beside its references.
@@ -65,7 +65,11 @@ impl Renderer {
         }
     }
 
-    pub(super) fn render(&self, shown: &Shown, unheard: &Unheard) -> Result<Rendered, ApiError> {
+    pub(super) fn render(
+        &self,
+        shown: &Shown,
+        unheard: &UnavailableMembers,
+    ) -> Result<Rendered, ApiError> {
         let mut json = Vec::new();
         let version = self.render_into(shown, unheard, &mut json)?;
         Ok(Rendered { json, version })
@@ -75,7 +79,7 @@ impl Renderer {
     pub(super) fn render_into(
         &self,
         shown: &Shown,
-        unheard: &Unheard,
+        unheard: &UnavailableMembers,
         out: &mut Vec<u8>,
     ) -> Result<String, ApiError> {
         if let Some(version) = self.renamed(shown, out) {
@@ -126,7 +130,7 @@ impl Renderer {
     fn object<'a>(
         &self,
         shown: &'a Shown,
-        unheard: &Unheard,
+        unheard: &UnavailableMembers,
     ) -> Result<(Value, RawFields<'a>, usize), ApiError> {
         let (mut copies, mut home_rest) = (Vec::with_capacity(shown.parts.len()), None);
         for part in &shown.parts {

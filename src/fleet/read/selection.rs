@@ -219,7 +219,7 @@ async fn take_subjects(
 fn resources_of_kind(scope: &Scope, kind: &str, namespace: Option<&str>) -> Vec<Target> {
     let mut targets: Vec<Target> = Vec::new();
     for member in &scope.members {
-        let offer = member.translator.offers().current();
+        let offer = member.offer();
         for resource in offer.resources().map(|offered| &offered.resource) {
             if resource.kind == kind && targets.iter().all(|it| it.group != resource.group) {
                 let target = Target::new(&resource.group, &resource.version, &resource.plural);
@@ -228,18 +228,4 @@ fn resources_of_kind(scope: &Scope, kind: &str, namespace: Option<&str>) -> Vec<
         }
     }
     targets
-}
-
-// TRANSITION: becomes the field `Scope::versions`.
-impl View {
-    pub(super) fn shown_versions(&self) -> &crate::fleet::version::ShownVersions {
-        use std::collections::HashMap;
-        type All = HashMap<Vec<String>, &'static crate::fleet::version::ShownVersions>;
-        static ALL: std::sync::LazyLock<parking_lot::Mutex<All>> =
-            std::sync::LazyLock::new(Default::default);
-        let names = self.scope.member_names().map(str::to_owned).collect();
-        ALL.lock()
-            .entry(names)
-            .or_insert_with(|| Box::leak(Box::default()))
-    }
 }

@@ -7,18 +7,17 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures::future::join_all;
 use futures::{FutureExt, Stream, TryStreamExt};
 
 use super::cursor::{Cursor, MAX_VERSION_LENGTH, Position};
 use super::item::{Item, Unlinked};
-use super::pages::{self, PageSize, RawPage, is_over_budget};
+use super::pages::{self, PageSize, RawPage};
 use super::selection::{NAME, Selection};
 use super::shown::Include;
 use super::table::{self, Columns};
 use crate::api::media::{Accept, View};
 use crate::api::{ApiError, Query, Request, compute};
-use crate::fleet::gaps::Gaps;
+use crate::fleet::fan_out::{MemberErrors, fan_out};
 use crate::fleet::owners;
 use crate::fleet::references::subject_field;
 use crate::translate::is_unconvertible;
@@ -65,7 +64,7 @@ impl Page {
 /// The first page of each member that has one.
 pub(super) struct FirstPages {
     pub(super) pages: Vec<(usize, Page)>,
-    pub(super) gaps: Gaps,
+    pub(super) gaps: MemberErrors,
     pub(super) cursor: Cursor,
 }
 
@@ -81,32 +80,21 @@ impl Selection {
         read: impl Fn(usize) -> F,
     ) -> Result<FirstPages, ApiError> {
         let scope = self.scope();
-        let mut first = FirstPages {
-            pages: Vec::new(),
-            gaps: Gaps::default(),
-            cursor: Cursor(vec![Position::Excused; scope.members.len()]),
-        };
-        let reads: Vec<F> = members.iter().copied().map(read).collect();
-        let pages = join_all(reads).await;
-        if let Some(error) = common_refusal(&pages) {
-            return Err(error);
+        let (mut pages, mut gaps) = fan_out(scope, members.iter().copied(), read).await?;
+        let mut cursor = Cursor(vec![Position::Excused; scope.members.len()]);
+        for (member, page) in &mut pages {
+            gaps.warnings.append(&mut page.warnings);
+            cursor.0[*member] = Position::At(page.version.clone());
         }
-        for (&member, page) in members.iter().zip(pages) {
-            match page {
-                Ok(mut page) => {
-                    first.gaps.warnings.append(&mut page.warnings);
-                    first.cursor.0[member] = Position::At(page.version.clone());
-                    first.pages.push((member, page));
-                }
-                Err(error) if is_over_budget(&error) => return Err(error),
-                Err(error) => first.gaps.note(scope, member, error)?,
-            }
+        gaps.refuse_unconvertible()?;
+        for (member, _) in &gaps.down {
+            cursor.0[*member] = Position::Down;
         }
-        first.gaps.refuse_unconvertible()?;
-        for (member, _) in &first.gaps.down {
-            first.cursor.0[*member] = Position::Down;
-        }
-        Ok(first)
+        Ok(FirstPages {
+            pages,
+            gaps,
+            cursor,
+        })
     }
 
     pub(super) async fn page(
@@ -351,17 +339,8 @@ impl Selection {
     }
 }
 
-/// The refusal that every member gave in the same words, as one server would give it.
-fn common_refusal(pages: &[Result<Page, ApiError>]) -> Option<ApiError> {
-    let first = pages.first()?.as_ref().err()?;
-    let is_same = |page: &Result<Page, ApiError>| {
-        let error = page.as_ref().err();
-        error.is_some_and(|it| (it.code(), it.message()) == (first.code(), first.message()))
-    };
-    let agree = first.code().is_client_error() && pages.iter().all(is_same);
-    agree.then(|| first.clone().without_member())
-}
-
+/// Turns the refusal of a version into a 410.
+///
 /// Releases differ in how they refuse a version that they never had, as after a restore; some
 /// answer 500. To the client it is one more reason to list again.
 pub(super) fn or_expired(error: ApiError) -> ApiError {
@@ -370,7 +349,7 @@ pub(super) fn or_expired(error: ApiError) -> ApiError {
         && !is_unconvertible(&error)
         && matches!(code, 400 | 422 | 500 | 504)
     {
-        true => ApiError::expired(error.message()),
+        true => ApiError::expired(&error),
         false => error,
     }
 }

@@ -121,7 +121,7 @@ fn an_error_that_every_member_gives_has_the_servers_text() {
             direct.get(&path).fails(code)
         );
     };
-    for path in ["configmaps", "configmaps?watch=1"] {
+    for path in ["configmaps", "configmaps?watch=1", "configmaps/x"] {
         compare(path, 403);
     }
 

@@ -86,9 +86,9 @@ fn a_watch_resumes_from_any_version_that_was_shown() {
 }
 
 #[test]
-fn a_watch_begins_at_the_reply_to_a_get() {
+fn a_watch_begins_at_the_reply_to_a_get_or_a_write() {
     let pair = start();
-    pair.set(&pair.fleet, "x", "1");
+    let written = version(&pair.set(&pair.fleet, "x", "1"));
     for member in [&pair.old, &pair.new] {
         pair.set(member, "y", "1");
     }
@@ -99,6 +99,8 @@ fn a_watch_begins_at_the_reply_to_a_get() {
         steps(watch_without_bookmarks(&pair, &read)),
         ["MODIFIED x=2"]
     );
+    let since_written = steps(watch_without_bookmarks(&pair, &written));
+    assert_eq!(since_written, ["ADDED y=1", "MODIFIED x=2"]);
 }
 
 #[test]

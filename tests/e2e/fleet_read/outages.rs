@@ -212,3 +212,49 @@ fn a_watch_catches_up_with_a_member_that_was_restored_from_a_backup() {
         "ResourceVersionTooLarge"
     );
 }
+
+/// An informer drops what a `DELETED` event names, and what a second list lacks.
+#[test]
+fn an_informer_loses_nothing_to_a_gateways_refusals_or_a_restart() {
+    let mut own = Spec::new(V1_17).start().unwrap();
+    let gateway = lab::Gateway::to(&own).unwrap();
+    let new = member(V1_34);
+    let pair = Pair::reached([&own, new], [gateway.as_ref(), new.admin()], &[]);
+    pair.set(&pair.old, "theirs", "0");
+    pair.set(&pair.new, "ours", "0");
+    let mut watch = pair.watch_from(&pair.fleet, &pair.cursor());
+    let is_whole = || {
+        let list = pair.fleet.get(&pair.maps("resourceVersion=0"));
+        assert!(
+            list.code == 503 || list.names() == ["ours", "theirs"],
+            "{list:?}"
+        );
+        list.code == 200
+    };
+    let mut sees_a_change = |on: &Api, name: &str, value: u16, member: &str| {
+        pair.set(on, name, &value.to_string());
+        assert_eq!(
+            change(&mut watch),
+            format!("MODIFIED {name}={value} on {member}")
+        );
+    };
+    for code in [404, 403] {
+        gateway.refuse(code).unwrap();
+        assert!(!is_whole());
+        pair.fleet.get(&pair.maps("watch=1")).fails(503);
+        pair.fleet.get(&pair.path("configmaps/theirs")).fails(503);
+        sees_a_change(&pair.new, "ours", code, "new");
+        gateway.heal();
+        eventually("the member to return", is_whole);
+        sees_a_change(&pair.old, "theirs", code, "old");
+    }
+
+    own.stop();
+    std::thread::scope(|scope| {
+        let restarting = scope.spawn(|| own.restart().unwrap());
+        eventually("the member to return", || {
+            is_whole() && restarting.is_finished()
+        });
+    });
+    sees_a_change(&pair.old, "theirs", 1, "old");
+}

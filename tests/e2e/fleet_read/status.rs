@@ -183,3 +183,31 @@ spec:
         assert_eq!([ready_pods(&pair.old), ready_pods(&pair.new)], [3, 1]);
     });
 }
+
+#[test]
+fn a_job_that_was_removed_before_it_finished_never_reads_as_complete() {
+    let pair = Pair::start();
+    let (jobs, path) = (
+        pair.path_in("/apis/batch/v1", "jobs"),
+        pair.path_in("/apis/batch/v1", "jobs/hook"),
+    );
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "main"}]});
+    let spec = json!({"ttlSecondsAfterFinished": 0, "template": {"spec": pod}});
+    pair.fleet
+        .post(&jobs, &json!({"metadata": {"name": "hook"}, "spec": spec}))
+        .ok();
+    let mut watch = pair.fleet.watch(&jobs);
+    pair.new
+        .delete(&format!("{path}?propagationPolicy=Background"))
+        .ok();
+    watch.until(|event| clusters(&event["object"]) == "old");
+
+    let complete = json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}});
+    pair.old
+        .patch(&format!("{path}/status"), MERGE, &complete)
+        .ok();
+    let status = |job: &Value| job["status"]["conditions"][0]["status"].clone();
+    let event = watch.until(|event| !status(&event["object"]).is_null());
+    assert_eq!(status(&event["object"]), "Unknown");
+    assert_eq!(status(&pair.fleet.get(&path).ok()), "Unknown");
+}

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::api::object;
 use crate::api::skim::{Skim, Skimmed};
-use crate::fleet::marks;
+use crate::fleet::binding::mark;
 use crate::fleet::owners::Reference;
 use crate::fleet::read::raw_fields::decode;
 
@@ -69,7 +69,7 @@ impl<'a> Head<'a> {
     }
 
     pub(super) fn is_managed(&self, kind: &str) -> bool {
-        let Some(label) = entry(self.labels, marks::MANAGED) else {
+        let Some(label) = entry(self.labels, mark::MANAGED) else {
             return false;
         };
         let owners = self.owners.iter();
@@ -78,13 +78,13 @@ impl<'a> Head<'a> {
             .collect();
         let mut outline = json!({"metadata": {
             "name": self.name,
-            "labels": {marks::MANAGED: label},
+            "labels": {mark::MANAGED: label},
             "ownerReferences": owners,
         }});
-        if let Some(mark) = entry(self.annotations, marks::MARK) {
-            object::set_annotation(&mut outline, marks::MARK, mark);
+        if let Some(mark) = entry(self.annotations, mark::MARK) {
+            object::set_annotation(&mut outline, mark::MARK, mark);
         }
-        marks::is_managed(&outline, kind)
+        mark::is_managed(&outline, kind)
     }
 }
 
@@ -101,7 +101,7 @@ fn entry<'a>(map: &'a [u8], wanted: &str) -> Option<Cow<'a, str>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fleet::marks::Mark;
+    use crate::fleet::binding::mark::Mark;
 
     #[test]
     fn fields_are_found_in_any_order_and_spelling() {
@@ -132,7 +132,7 @@ mod tests {
         let [mut own, mut inherited, mut adopted] = [(); 3].map(|()| plain.clone());
         Mark::new("u", "/", "Pod", "web").stamp(&mut own);
         Mark::new("u", "/", "Job", "web").stamp(&mut inherited);
-        adopted["metadata"]["labels"][marks::MANAGED] = "true".into();
+        adopted["metadata"]["labels"][mark::MANAGED] = "true".into();
         let mut copied = adopted.clone();
         copied["metadata"]["ownerReferences"] = json!([{"controller": true}]);
         let objects = [plain, own, inherited, adopted, copied];
@@ -141,6 +141,6 @@ mod tests {
             Head::of(json.as_bytes(), false).unwrap().is_managed("Pod")
         });
         assert_eq!(by_text, [false, true, false, true, false]);
-        assert_eq!(by_text, objects.map(|it| marks::is_managed(&it, "Pod")));
+        assert_eq!(by_text, objects.map(|it| mark::is_managed(&it, "Pod")));
     }
 }

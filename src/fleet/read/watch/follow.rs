@@ -21,7 +21,8 @@ use super::sequence::{Arrival, Write};
 use super::store::Event;
 use crate::api::split::ValueReader;
 use crate::api::{ApiError, ResponseExt};
-use crate::fleet::gaps::Gap;
+use crate::fleet::fan_out::Gap;
+use crate::fleet::merge;
 use crate::fleet::read::cursor::MAX_VERSION_LENGTH;
 use crate::fleet::read::item::Item;
 use crate::fleet::read::pages::{is_over_budget, retry_after};
@@ -29,7 +30,6 @@ use crate::fleet::read::raw_fields::{self, decode};
 use crate::fleet::read::selection::Selection;
 use crate::fleet::read::snapshot::{Depth, Start};
 use crate::fleet::read::table::{self, Columns};
-use crate::fleet::{merge, placement};
 use crate::translate::is_unconvertible;
 
 const MIN_BACKOFF: Duration = Duration::from_millis(100);
@@ -234,10 +234,8 @@ impl Follower {
     }
 
     fn costs_nothing(&self, error: &ApiError) -> bool {
-        let member = self.hub.selection.scope().members[self.member]
-            .translator
-            .member();
-        member.health().problem().is_some() || (error.is_not_found() && self.lacks_resource())
+        let member = &self.hub.selection.scope().members[self.member];
+        !member.is_up() || (error.is_not_found() && self.lacks_resource())
     }
 
     async fn read(&mut self, mut events: ValueReader) -> Result<Next, ApiError> {
@@ -312,7 +310,8 @@ impl Follower {
         Ok(())
     }
 
-    /// Works out whether other members will report the same write, and which ones.
+    /// Works out whether other members will report the same write, and which ones. It also notes
+    /// how a deleted copy ended, before the others are shown without it.
     fn arrival(&self, item: Item, write: Write) -> Result<Arrival, ApiError> {
         let view = &self.hub.selection.view;
         let is_report = || {
@@ -321,9 +320,13 @@ impl Follower {
         };
         let is_repeated = !item.local && item.is_managed(view.kind()) && !is_report();
         let mut bound = Vec::new();
-        if is_repeated && write == Write::Create {
-            let (object, _) = raw_fields::open(&item.object, &merge::IDENTITY_FIELDS)?;
-            bound = placement::wanted(&view.scope, &object, view.kind());
+        if is_repeated && write != Write::Change {
+            let fields = [&merge::IDENTITY_FIELDS[..], &merge::STATUS_FIELDS].concat();
+            let (object, _) = raw_fields::open(&item.object, &fields)?;
+            match write {
+                Write::Create => bound = view.bound(&object),
+                _ => view.note_deleted(self.member, &object),
+            }
         }
         Ok(Arrival {
             event: Event {

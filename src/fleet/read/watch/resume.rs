@@ -86,7 +86,7 @@ impl ResumePoints {
 /// Where the members stood when an object that a get, list or write has shown was written.
 fn written_at(selection: &Selection, version: u64) -> Option<Cursor> {
     let (scope, origin) = (selection.scope(), &selection.view.origin);
-    let positions = selection.view.shown_versions().positions(origin, version)?;
+    let positions = selection.view.scope.versions.positions(origin, version)?;
     let mut cursor = Cursor(vec![Position::Excused; positions.len()]);
     for member in selection.members() {
         if !scope.members[member].lacks(&origin.target) {

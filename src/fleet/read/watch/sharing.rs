@@ -17,7 +17,7 @@ use super::hub::{Hub, StartingPoint};
 use super::pending;
 use super::resume::{ResumePoints, SentVersions};
 use crate::api::{ApiError, Caller, Target};
-use crate::fleet::gaps::Gap;
+use crate::fleet::fan_out::Gap;
 use crate::fleet::read::cursor::{Cursor, Position};
 use crate::fleet::read::selection::{Plan, Selection};
 use crate::fleet::read::snapshot::{FirstPages, Page, Start, or_expired};

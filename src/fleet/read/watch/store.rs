@@ -14,7 +14,7 @@ use crate::api::memory::Reservation;
 use crate::fleet::read::cursor::{Cursor, Position};
 use crate::fleet::read::item::Item;
 use crate::fleet::read::shown::{Namer, Shown};
-use crate::fleet::view::{Pending, Unheard};
+use crate::fleet::view::{Pending, UnavailableMembers};
 
 /// The copies of one key.
 #[derive(Debug, Default)]
@@ -22,7 +22,7 @@ pub(super) struct Entry {
     /// In member order.
     pub(super) copies: Vec<Arc<Item>>,
     /// The members that could not be read when clients were last told of this key.
-    pub(super) unheard: Arc<Unheard>,
+    pub(super) unheard: Arc<UnavailableMembers>,
     /// Its `ADDED` events, kept for all the watches that join a hub and begin with them.
     pub(super) added: OnceLock<(Lines, Reservation)>,
 }
@@ -53,7 +53,7 @@ pub(super) enum Effect {
     Added(Shown),
     Modified(Shown),
     /// The copies are the same, but other members are unavailable, which may or may not show.
-    Reconsidered(Shown, Arc<Unheard>),
+    Reconsidered(Shown, Arc<UnavailableMembers>),
     Deleted(Shown),
 }
 
@@ -61,7 +61,7 @@ pub(super) enum Effect {
 pub(super) struct Store {
     entries: BTreeMap<String, Arc<Entry>>,
     cursor: Cursor,
-    unheard: Arc<Unheard>,
+    unheard: Arc<UnavailableMembers>,
     fingerprints: Vec<u64>,
 }
 
@@ -172,9 +172,9 @@ impl Store {
             .collect();
         let renew = |key: &String| {
             let entry = self.entries.get_mut(key)?;
-            let unheard = Unheard {
+            let unheard = UnavailableMembers {
                 pending: pending.clone(),
-                ..Unheard::clone(&entry.unheard)
+                ..UnavailableMembers::clone(&entry.unheard)
             };
             Some(Change::renewing(entry, &Arc::new(unheard)))
         };
@@ -237,7 +237,7 @@ impl Store {
     /// Renews the entries that were shown while `member` was unheard.
     fn reconsider(&mut self, member: usize) -> Vec<Change> {
         let outdated = self.entries.values_mut().filter(|entry| {
-            let Unheard { down, excused, .. } = &*entry.unheard;
+            let UnavailableMembers { down, excused, .. } = &*entry.unheard;
             (down.contains(&member) || excused.contains(&member)) && entry.unheard != self.unheard
         });
         outdated
@@ -269,14 +269,18 @@ impl Store {
         }
     }
 
-    fn unheard_but(&self, member: usize) -> Unheard {
-        let mut unheard = Unheard::clone(&self.unheard);
+    fn unheard_but(&self, member: usize) -> UnavailableMembers {
+        let mut unheard = UnavailableMembers::clone(&self.unheard);
         unheard.down.retain(|other| *other != member);
         unheard.excused.retain(|other| *other != member);
         unheard
     }
 
-    fn set_unheard(&mut self, member: usize, list: impl Fn(&mut Unheard) -> &mut Vec<usize>) {
+    fn set_unheard(
+        &mut self,
+        member: usize,
+        list: impl Fn(&mut UnavailableMembers) -> &mut Vec<usize>,
+    ) {
         let mut unheard = self.unheard_but(member);
         list(&mut unheard).push(member);
         list(&mut unheard).sort_unstable();
@@ -285,7 +289,7 @@ impl Store {
 }
 
 impl Entry {
-    fn new(copies: Vec<Arc<Item>>, unheard: &Arc<Unheard>) -> Arc<Self> {
+    fn new(copies: Vec<Arc<Item>>, unheard: &Arc<UnavailableMembers>) -> Arc<Self> {
         let (unheard, added) = (unheard.clone(), OnceLock::new());
         Arc::new(Self {
             copies,
@@ -301,7 +305,7 @@ impl Entry {
 
 impl Change {
     /// Replaces an entry by one with the same copies.
-    fn renewing(entry: &mut Arc<Entry>, unheard: &Arc<Unheard>) -> Self {
+    fn renewing(entry: &mut Arc<Entry>, unheard: &Arc<UnavailableMembers>) -> Self {
         let after = Entry::new(entry.copies.clone(), unheard);
         Self {
             before: std::mem::replace(entry, after.clone()),
