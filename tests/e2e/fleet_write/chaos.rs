@@ -1,23 +1,27 @@
-//! Writers in both modes go through two replicas, while members are cut, frozen and restarted and
-//! replicas are killed. Afterwards every acknowledged write must be on every member, nothing
-//! deleted may be back, and informers must match.
+//! Writers in both modes go through two replicas, while members are cut, frozen and restarted, a
+//! gateway answers in a member's place, and replicas are killed. Meanwhile no answer may be false.
+//! Afterwards every acknowledged write must be on every member, nothing deleted may be back, and
+//! informers must match.
 //!
 //! `KUBEMELD_CHAOS=SEED,WRITES,FAULTS` sets the least size of the run. The seed decides what each
 //! writer does and which faults come; how they interleave is up to the machine.
 
 mod informer;
+mod kinds;
+mod progress;
+mod reader;
 mod writer;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use super::*;
 use informer::Informer;
-use writer::{Book, Writer};
+use kinds::Kind;
+use progress::{Finish, Progress, wait_for_more};
+use writer::{Book, WRITES_PER_LOG, Writer};
 
 const WRITERS: usize = 6;
-/// Everyone appends to one object, and moves on to the next after this many writes.
-const WRITES_PER_LOG: usize = 500;
 
 struct Size {
     seed: u64,
@@ -25,39 +29,10 @@ struct Size {
     faults: usize,
 }
 
-#[derive(Default)]
-struct Progress {
-    tried: AtomicUsize,
-    acknowledged: AtomicUsize,
-    appended: AtomicUsize,
-    is_over: AtomicBool,
-}
-
-impl Progress {
-    fn is_over(&self) -> bool {
-        self.is_over.load(Ordering::SeqCst)
-    }
-}
-
-/// Lets the threads end even if the test fails.
-impl Drop for Finish<'_> {
-    fn drop(&mut self) {
-        self.0.is_over.store(true, Ordering::SeqCst);
-    }
-}
-
-struct Finish<'a>(&'a Progress);
-
-fn wait_for_more(counter: &AtomicUsize, more: usize) {
-    let goal = counter.load(Ordering::SeqCst) + more;
-    while counter.load(Ordering::SeqCst) < goal {
-        let now = counter.load(Ordering::SeqCst);
-        eventually("another write", || counter.load(Ordering::SeqCst) > now);
-    }
-}
-
 /// `east` and `west` take the faults. `north` holds the journal, and is only cut.
 struct Arena {
+    /// Between `east` and its relay.
+    gateway: lab::Gateway,
     members: [Api; 3],
     relays: [Relay; 3],
     replicas: [Proxy; 2],
@@ -74,9 +49,9 @@ impl Arena {
             (member(V1_34), "north"),
         ];
         let contexts = contexts.map(|(member, name)| member.admin().named(name));
-        let relays = contexts
-            .each_ref()
-            .map(|context| Relay::to(context).unwrap());
+        let gateway = lab::Gateway::to(&contexts[0]).unwrap();
+        let relays =
+            [gateway.as_ref(), &contexts[1], &contexts[2]].map(|it| Relay::to(it).unwrap());
         let config = format!(
             "apiVersion: kubemeld.io/v1\n{journal}\n\
              members: [{{name: east}}, {{name: west}}, {{name: north}}]\n\
@@ -84,6 +59,7 @@ impl Arena {
         );
         let replicas = [(); 2].map(|()| Proxy::with_config(&relays, &config, &[]));
         Self {
+            gateway,
             members: contexts.map(|context| context.api()),
             relays,
             replicas,
@@ -100,19 +76,24 @@ impl Arena {
     /// Kinds of fault come in turn, so that a short run has each.
     fn strike(&mut self, number: usize, dice: &mut fastrand::Rng, progress: &Progress) {
         let (victim, writes) = (dice.usize(..2), dice.usize(2..12));
-        match (number % 6, &mut self.own) {
+        match (number % 8, &mut self.own) {
             (0, _) => self.relays[victim].freeze_replies(),
             (1 | 4, _) => return self.replicas[victim].restart(),
-            (2, Some(west)) if number % 24 == 2 => {
+            (2, Some(west)) if number % 32 == 2 => {
                 west.stop();
                 wait_for_more(&progress.acknowledged, writes);
                 return west.restart().unwrap();
             }
             (3, _) => self.relays[victim].freeze(),
-            (5, _) if number % 24 == 5 => {
+            (5, _) if number % 32 == 5 => {
                 self.relays[2].cut();
                 wait_for_more(&progress.tried, writes);
                 return self.relays[2].heal().unwrap();
+            }
+            (6 | 7, _) => {
+                self.gateway.refuse([404, 403][number % 2]).unwrap();
+                wait_for_more(&progress.acknowledged, writes);
+                return self.gateway.heal();
             }
             _ => self.relays[victim].cut(),
         }
@@ -123,26 +104,31 @@ impl Arena {
     /// What is wrong once `is_settled` says that the journal has nothing more to do.
     fn run(mut self, size: &Size, is_settled: impl Fn() -> bool) -> Vec<String> {
         let (strict, partial) = (self.scope("fleet"), self.scope("fleets/partial"));
-        let all = format!(
-            "/api/v1/namespaces/{}/configmaps",
-            strict[0].namespace("chaos")
-        );
+        let namespace = strict[0].namespace("chaos");
+        let [all, deployments, ingresses] = Kind::ALL.map(|kind| kind.collection(&namespace));
         let logs = size.writes.div_ceil(WRITES_PER_LOG);
         for log in 0..logs {
             let metadata = json!({"name": format!("log-{log}"), "finalizers": ["x.io/first"]});
             strict[0].post(&all, &json!({"metadata": metadata})).ok();
         }
         let (progress, mut faults) = (&Progress::default(), 0);
-        let mut informers = [&strict, &partial].map(|scope| Informer::new(scope, &all));
+        let mut informers = [
+            (&strict, &all),
+            (&partial, &all),
+            (&partial, &deployments),
+            (&strict, &ingresses),
+        ]
+        .map(|(scope, all)| Informer::new(scope, all));
         let books: Vec<Book> = thread::scope(|threads| {
             let finish = Finish(progress);
             for informer in &mut informers {
                 threads.spawn(|| informer.follow(progress));
             }
+            threads.spawn(|| reader::run(&strict, &all, progress));
             let writers = (0..WRITERS).map(|number| {
                 let scope = if number % 3 == 0 { &strict } else { &partial };
-                let writer = Writer::new(number, size.seed, scope, &all, logs);
-                threads.spawn(move || writer.run(progress))
+                let writer = Writer::new(number, size.seed, scope, &namespace, progress, logs);
+                threads.spawn(move || writer.run())
             });
             let writers: Vec<_> = writers.collect();
             let mut dice = fastrand::Rng::with_seed(size.seed);
@@ -179,10 +165,20 @@ impl Arena {
         let held = self
             .members
             .each_ref()
-            .map(|member| writer::contents(&member.get(&all).items()));
+            .map(|member| writer::contents(member, &namespace));
         let mut wrong: Vec<String> = books.iter().flat_map(|book| book.audit(&held)).collect();
         if held.iter().any(|other| *other != held[0]) {
             wrong.push("the members hold different objects".to_owned());
+        }
+        wrong.append(&mut progress.false_answers.lock().unwrap());
+        let translated = self.replicas[0].context("east");
+        let translated = eventually_some("a list from east", || {
+            Some(translated.get(&ingresses)).filter(|it| it.code == 200)
+        });
+        for ingress in translated.items() {
+            if ingress["spec"]["rules"][0]["http"]["paths"][0]["pathType"] != "Prefix" {
+                wrong.push(format!("east has lost a retained field of {ingress}"));
+            }
         }
         if wrong.is_empty() {
             informers.iter_mut().for_each(Informer::check);
@@ -193,7 +189,7 @@ impl Arena {
 
 #[test]
 fn no_acknowledged_write_is_lost() {
-    let asked = std::env::var("KUBEMELD_CHAOS").unwrap_or_else(|_| "1,100,6".to_owned());
+    let asked = std::env::var("KUBEMELD_CHAOS").unwrap_or_else(|_| "1,120,8".to_owned());
     let numbers: Vec<usize> = asked
         .split(',')
         .map(|number| number.parse().unwrap())

@@ -1,9 +1,11 @@
 //! A cache that lists once and then watches, on whichever replica answers, as client-go's does.
 
 use std::collections::BTreeMap;
+use std::thread;
 use std::time::Duration;
 
-use super::*;
+use super::progress::Progress;
+use crate::support::*;
 
 pub(super) struct Informer<'a> {
     replicas: &'a [Api; 2],

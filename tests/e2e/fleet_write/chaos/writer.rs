@@ -1,29 +1,39 @@
 //! A client that writes at random, and keeps book of what it has been promised.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering;
+use std::thread;
 use std::time::Duration;
 
-use super::*;
+use super::kinds::Kind;
+use super::progress::Progress;
+use crate::support::*;
 
-/// Each object's value and finalizers, by name.
-pub(super) type Contents = BTreeMap<String, (Value, Value)>;
+/// Everyone appends to one object, and moves on to the next after this many writes.
+pub(super) const WRITES_PER_LOG: usize = 500;
 
-pub(super) fn contents(items: &[Value]) -> Contents {
-    let content = |item: &Value| {
-        let held = (
-            item["data"]["k"].clone(),
-            item["metadata"]["finalizers"].clone(),
-        );
-        (text(&item["metadata"]["name"]).to_owned(), held)
-    };
-    items.iter().map(content).collect()
+/// Each object's value and finalizers, by kind and name.
+pub(super) type Contents = BTreeMap<(Kind, String), (Value, Value)>;
+
+pub(super) fn contents(member: &Api, namespace: &str) -> Contents {
+    let mut contents = Contents::new();
+    for kind in Kind::ALL {
+        for item in kind.stored(member, namespace) {
+            let held = (
+                kind.value(&item).clone(),
+                item["metadata"]["finalizers"].clone(),
+            );
+            contents.insert((kind, text(&item["metadata"]["name"]).to_owned()), held);
+        }
+    }
+    contents
 }
 
 #[derive(Default)]
 pub(super) struct Book {
     /// The values that each of this writer's objects may have; `None` is deleted. There are
     /// several after a write that got no clear answer.
-    possible: BTreeMap<String, BTreeSet<Option<String>>>,
+    possible: BTreeMap<(Kind, String), BTreeSet<Option<String>>>,
     /// Each append to a log, and whether it was acknowledged.
     appends: Vec<(String, String, bool)>,
 }
@@ -36,12 +46,16 @@ impl Book {
                 let value = held.get(name).map(|(value, _)| text(value).to_owned());
                 if !possible.contains(&value) {
                     wrong.push(format!(
-                        "member {member} has {name} as {value:?}, not {possible:?}"
+                        "member {member} has {name:?} as {value:?}, not {possible:?}"
                     ));
                 }
             }
             for (log, item, is_acknowledged) in &self.appends {
-                let items = held[log].1.as_array().into_iter().flatten();
+                let items = held[&(Kind::ConfigMap, log.clone())]
+                    .1
+                    .as_array()
+                    .into_iter()
+                    .flatten();
                 match items.filter(|held| *held == item).count() {
                     0 if *is_acknowledged => {
                         wrong.push(format!(
@@ -61,7 +75,8 @@ pub(super) struct Writer<'a> {
     number: usize,
     dice: fastrand::Rng,
     replicas: &'a [Api; 2],
-    all: &'a str,
+    namespace: &'a str,
+    progress: &'a Progress,
     logs: usize,
     book: Book,
 }
@@ -78,7 +93,8 @@ impl<'a> Writer<'a> {
         number: usize,
         seed: u64,
         replicas: &'a [Api; 2],
-        all: &'a str,
+        namespace: &'a str,
+        progress: &'a Progress,
         logs: usize,
     ) -> Self {
         let dice = fastrand::Rng::with_seed(seed * 100 + number as u64);
@@ -86,17 +102,19 @@ impl<'a> Writer<'a> {
             number,
             dice,
             replicas,
-            all,
+            namespace,
+            progress,
             logs,
             book: Book::default(),
         }
     }
 
-    pub(super) fn run(mut self, progress: &Progress) -> Book {
+    pub(super) fn run(mut self) -> Book {
+        let progress = self.progress;
         for round in (0..).take_while(|_| !progress.is_over()) {
             let value = format!("w{}-{round}", self.number);
             let answer = match self.dice.usize(..6) {
-                0 => self.append(&value, progress),
+                0 => self.append(&value),
                 _ => self.change(value),
             };
             progress.tried.fetch_add(1, Ordering::SeqCst);
@@ -110,11 +128,13 @@ impl<'a> Writer<'a> {
         self.book
     }
 
-    fn append(&mut self, value: &str, progress: &Progress) -> Answer {
+    fn append(&mut self, value: &str) -> Answer {
+        let progress = self.progress;
         let log = progress.acknowledged.load(Ordering::SeqCst) / WRITES_PER_LOG;
         let (log, item) = (format!("log-{}", log % self.logs), format!("x.io/{value}"));
         let patch = json!([{"op": "add", "path": "/metadata/finalizers/-", "value": item}]);
-        let answer = self.send("PATCH", &format!("/{log}"), JSON_PATCH, &patch);
+        let path = format!("{}/{log}", Kind::ConfigMap.collection(self.namespace));
+        let answer = self.send("PATCH", &path, JSON_PATCH, &patch, true);
         let is_acknowledged = answer == Answer::Acknowledged;
         progress
             .appended
@@ -126,21 +146,33 @@ impl<'a> Writer<'a> {
     /// Names are used again, so that a replay out of order would show.
     fn change(&mut self, value: String) -> Answer {
         const JSON: &str = "application/json";
-        let name = format!("w{}-{}", self.number, self.dice.usize(..8));
-        let (path, object) = (format!("/{name}"), config_map(&name, json!({"k": value})));
+        let kind = Kind::ALL[self.dice.usize(..Kind::ALL.len())];
+        let name = format!("w{}-{}", self.number, self.dice.usize(..3));
+        let all = kind.collection(self.namespace);
+        let (path, object) = (format!("{all}/{name}"), kind.object(&name, &value));
+        let name = (kind, name);
         let mut possible = self
             .book
             .possible
             .remove(&name)
             .unwrap_or_else(|| [None].into());
-        let exists = possible.iter().any(Option::is_some);
+        let (may_exist, exists) = (
+            possible.iter().any(Option::is_some),
+            !possible.contains(&None),
+        );
         let applied = format!("{path}?fieldManager=chaos&force=true");
-        let (answer, value) = match (exists, self.dice.usize(..4)) {
-            (_, 0) => (self.send("PATCH", &applied, APPLY, &object), Some(value)),
-            (false, _) => (self.send("POST", "", JSON, &object), Some(value)),
-            (true, 1) => (self.send("DELETE", &path, JSON, &json!({})), None),
-            (true, 2) => (self.send("PUT", &path, JSON, &object), Some(value)),
-            (true, _) => (self.send("PATCH", &path, MERGE, &object), Some(value)),
+        let (answer, value) = match (may_exist, self.dice.usize(..4)) {
+            (_, 0) => (
+                self.send("PATCH", &applied, APPLY, &object, true),
+                Some(value),
+            ),
+            (false, _) => (self.send("POST", &all, JSON, &object, true), Some(value)),
+            (true, 1) => (self.send("DELETE", &path, JSON, &json!({}), exists), None),
+            (true, 2) => (self.send("PUT", &path, JSON, &object, exists), Some(value)),
+            (true, _) => (
+                self.send("PATCH", &path, MERGE, &object, exists),
+                Some(value),
+            ),
         };
         if answer == Answer::Acknowledged {
             possible.clear();
@@ -152,16 +184,25 @@ impl<'a> Writer<'a> {
         answer
     }
 
-    fn send(&mut self, method: &str, path: &str, kind: &str, body: &Value) -> Answer {
-        let replica = &self.replicas[self.dice.usize(..2)];
-        let request = replica.request(method, &format!("{}{path}", self.all));
-        match request
-            .body(kind, body.to_string())
-            .try_send()
-            .map(|reply| reply.code)
-        {
-            Ok(200..300) => Answer::Acknowledged,
-            Ok(400..500) => Answer::Refused,
+    /// `exists` says that what `path` addresses is certainly there, so that a 404 would be false.
+    fn send(
+        &mut self,
+        method: &str,
+        path: &str,
+        media_type: &str,
+        body: &Value,
+        exists: bool,
+    ) -> Answer {
+        let request = self.replicas[self.dice.usize(..2)].request(method, path);
+        let Ok(reply) = request.body(media_type, body.to_string()).try_send() else {
+            return Answer::Unclear;
+        };
+        if reply.code == 403 || reply.code == 404 && exists {
+            self.progress.note_false_answer(&reply);
+        }
+        match reply.code {
+            200..300 => Answer::Acknowledged,
+            400..500 => Answer::Refused,
             _ => Answer::Unclear,
         }
     }
