@@ -1,17 +1,21 @@
 //! Several members as one cluster.
 //!
 //! Every member has been made to look alike by `translate`, so nothing here knows of versions.
-//! Reads fan out and merge (`read`); everything else is placed and written (`write`). Both find an
-//! object through `locate` and show it through `view`.
+//! `binding` says what each member should hold. Reads fan out and merge (`read`), and everything
+//! else is planned and executed (`write`). Both find an object through `locate` and show it through
+//! `view`.
 
+mod applied;
+pub(crate) mod binding;
+pub(crate) mod change;
 pub(crate) mod copies;
-mod gaps;
+mod departures;
+mod fan_out;
 pub(crate) mod local;
 pub(crate) mod locate;
-pub(crate) mod marks;
+mod members;
 pub(crate) mod merge;
 mod owners;
-pub(crate) mod placement;
 mod read;
 pub(crate) mod references;
 mod scope;
@@ -30,14 +34,14 @@ use std::sync::Arc;
 use crate::api::{ApiError, Query, Request, Response};
 use crate::member::Outgoing;
 pub(crate) use copies::{Copies, ObjectCopy};
-pub(crate) use gaps::Gaps;
-pub(crate) use scope::{OnMemberDown, Policy, Scope, ScopeMember, Unmanaged};
-pub(crate) use view::View;
+pub(crate) use fan_out::MemberErrors;
+pub(crate) use members::ScopeMember;
+pub(crate) use scope::{OnMemberDown, Policy, Scope, Unmanaged};
+pub(crate) use write::journal::replay_forever;
 
 pub(crate) struct Fleet {
     scope: Arc<Scope>,
     reader: read::Reader,
-    writer: write::Writer,
 }
 
 impl Fleet {
@@ -45,7 +49,6 @@ impl Fleet {
         let scope = Arc::new(scope);
         Self {
             reader: read::Reader::new(scope.clone()),
-            writer: write::Writer::new(scope.clone()),
             scope,
         }
     }
@@ -63,7 +66,7 @@ impl Fleet {
         if request.is_connect() || request.verb().is_read() {
             self.reader.call(request).await
         } else {
-            self.writer.call(request).await
+            write::call(&self.scope, request).await
         }
     }
 }

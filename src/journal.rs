@@ -2,22 +2,23 @@
 //!
 //! A write with several targets is recorded before it starts and cleared when all have it. What is
 //! left finishes the write after a crash, or waits for a member that is down. The journal knows
-//! whom an entry is owed to, and not what it does: that is sealed, and `fleet`'s to read.
+//! which members lack an entry's write, and not what it does: that is sealed, and `fleet`'s to read.
 //!
-//! An entry is changed only under the [`Claim`] on its object, which also keeps other requests and
+//! An entry is changed only under the [`ObjectLock`] on its object, which also keeps other requests and
 //! other replicas off that object.
 
-mod arrears;
 mod entry;
 mod error;
 mod file;
+mod format;
 mod lease;
+mod local_lock;
+mod pending;
 mod seal;
 mod secrets;
 mod store;
 #[cfg(test)]
 mod tests;
-mod turns;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -27,20 +28,20 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use crate::api::Target;
 use crate::member::Member;
-pub(crate) use arrears::Arrears;
-use arrears::Tally;
-pub(crate) use entry::{Debt, Entry};
+pub(crate) use entry::DeliveryState as Debt;
+pub(crate) use entry::{DeliveryState, Entry, object_key}; // TRANSITION
 pub(crate) use error::JournalError;
+pub(crate) use format::TargetV1;
 use lease::Lease;
+use local_lock::{LocalLock, LocalLocks};
+pub(crate) use pending::PendingIndex;
+use pending::PendingTracker;
 use seal::Seal;
 use store::Store;
-pub(crate) use turns::Turn;
-use turns::Turns;
 
-/// One entry's change, before it is compressed: a few times the largest request.
-const LARGEST_WORK: usize = 32 << 20;
+/// One entry's record, before it is compressed: a few times the largest request.
+const MAX_RECORD_BYTES: usize = 32 << 20;
 
 pub(crate) enum Backend {
     /// An embedded file in this folder, for one process.
@@ -65,29 +66,32 @@ pub(crate) struct Settings {
 
 pub(crate) struct Journal {
     store: Store,
-    turns: Turns,
+    locks: LocalLocks,
     max_replay_age: Duration,
     max_entries: usize,
     max_bytes: usize,
     last_sequence: AtomicU64,
     replay: Notify,
-    arrears: Tally,
+    arrears: PendingTracker,
 }
 
 /// The right to write one object, among all replicas.
-pub(crate) struct Claim<'a> {
+pub(crate) struct ObjectLock<'a> {
     journal: &'a Journal,
-    object: String,
-    /// Oldest first, as they were when the claim began.
+    /// The journal's entries, oldest first, as they were when the lock was taken.
     entries: Vec<Arc<Entry>>,
     lease: Option<Lease>,
-    _turn: Turn<'a>,
+    local: LocalLock<'a>,
+    is_undisturbed: bool,
 }
 
-/// Names an object in any version. The group is left out, since kinds have moved between groups.
-pub(crate) fn object_key(target: &Target) -> String {
-    let [namespace, name] = [&target.namespace, &target.name].map(|it| it.as_deref().unwrap_or(""));
-    format!("{}/{namespace}/{name}", target.resource)
+/// A write's place before it takes its object's lock. It tells the write afterwards whether what
+/// it has read in the meantime still holds.
+pub(crate) struct Ticket<'a> {
+    journal: &'a Journal,
+    local: LocalLock<'a>,
+    /// Whether any write was waiting for a member when the ticket was taken.
+    had_waiting_writes: bool,
 }
 
 impl Journal {
@@ -123,13 +127,13 @@ impl Journal {
         };
         Self {
             store,
-            turns: Turns::default(),
+            locks: LocalLocks::default(),
             max_replay_age: Duration::from_secs(60 * minutes),
             max_entries,
             max_bytes,
             last_sequence: AtomicU64::new(0),
             replay: Notify::new(),
-            arrears: Tally::default(),
+            arrears: PendingTracker::default(),
         }
     }
 
@@ -146,12 +150,12 @@ impl Journal {
         self.store.entries(None).await
     }
 
-    /// The same, and the arrears then have what other replicas, or an earlier process, have left.
+    /// Every entry, as [`Self::entries`]. The pending index then also has what other replicas, or an earlier process, have left.
     pub(crate) async fn survey(&self) -> Result<Vec<Arc<Entry>>, JournalError> {
         self.arrears.take_from(self.entries()).await
     }
 
-    pub(crate) fn arrears(&self) -> watch::Receiver<Arrears> {
+    pub(crate) fn arrears(&self) -> watch::Receiver<PendingIndex> {
         self.arrears.subscribe()
     }
 
@@ -168,9 +172,9 @@ impl Journal {
     pub(crate) async fn summary(&self) -> Result<Vec<String>, JournalError> {
         let entries = self.entries().await?;
         let mut counts: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
-        for (member, debt) in entries.iter().flat_map(|entry| &entry.debts) {
+        for (member, state) in entries.iter().flat_map(|entry| &entry.debts) {
             let (pending, held) = counts.entry(member).or_default();
-            *(if matches!(debt, Debt::Held(_)) {
+            *(if matches!(state, DeliveryState::Held(_)) {
                 held
             } else {
                 pending
@@ -184,57 +188,100 @@ impl Journal {
         Ok(counts.into_iter().map(line).collect())
     }
 
-    /// Keeps only this process's other requests off an object, for a write that needs no entry.
-    pub(crate) async fn turn(&self, object: String) -> Turn<'_> {
-        self.turns.take(object).await
-    }
-
-    /// Waits until nobody else writes the object that [`object_key`] names.
-    pub(crate) async fn claim(&self, object: String) -> Result<Claim<'_>, JournalError> {
-        self.claim_seeing(object, true).await
-    }
-
-    /// A claim that sees only its object's entries, which is enough to settle them.
-    pub(crate) async fn claim_to_settle(&self, entry: &Entry) -> Result<Claim<'_>, JournalError> {
-        self.claim_seeing(entry.object(), false).await
-    }
-
-    async fn claim_seeing(&self, object: String, all: bool) -> Result<Claim<'_>, JournalError> {
-        let _turn = self.turn(object.clone()).await;
-        let lease = self.store.lease(&object).await?;
-        let entries = self.store.entries((!all).then_some(&object)).await?;
-        Ok(Claim {
+    /// Begins to observe the object that [`object_key`] names.
+    pub(crate) fn ticket(&self, object: String) -> Ticket<'_> {
+        Ticket {
             journal: self,
-            object,
-            entries,
-            lease,
-            _turn,
-        })
+            local: self.locks.observe(object),
+            had_waiting_writes: self.arrears().borrow().has_waiting(),
+        }
     }
 
-    /// Drops what an entry owes to a member, because a person has settled it.
+    /// Waits until nobody else writes an entry's object. The lock sees only that object's entries,
+    /// which is enough to settle them.
+    pub(crate) async fn lock_to_settle(
+        &self,
+        entry: &Entry,
+    ) -> Result<ObjectLock<'_>, JournalError> {
+        self.ticket(entry.object()).lock_seeing(false).await
+    }
+
+    /// Gives up an entry's write to one member, because a person has settled it.
     pub(crate) async fn dismiss(&self, entry: &Entry, member: &str) -> Result<(), JournalError> {
-        let claim = self.claim_to_settle(entry).await?;
-        let current = claim.own_entries().find(|current| current.id == entry.id);
+        let lock = self.lock_to_settle(entry).await?;
+        let current = lock.own_entries().find(|current| current.id == entry.id);
         let settled = match current {
-            Some(current) => claim.settle(current, member, None).await,
+            Some(current) => lock.settle(current, member, None).await,
             None => Ok(()),
         };
-        claim.release().await;
+        lock.release().await;
         settled
     }
 }
 
-impl Claim<'_> {
+impl<'a> Ticket<'a> {
+    pub(crate) fn object(&self) -> &str {
+        &self.local.object
+    }
+
+    /// Whether no other write through kubemeld can have touched the object, or what it depends on,
+    /// since the ticket was taken. Other replicas' writes are not known, so with them it is false.
+    pub(crate) fn is_undisturbed(&self) -> bool {
+        !self.journal.is_shared() && !self.had_waiting_writes && !self.local.was_held_by_another()
+    }
+
+    /// Waits for this process's earlier writes to the object. Unlike [`Self::lock`], this can be
+    /// cancelled without leaving a lease behind.
+    pub(crate) async fn wait_for_turn(&mut self) {
+        self.local.acquire().await;
+    }
+
+    /// Waits until nobody else writes the object, in any replica.
+    pub(crate) async fn lock(self) -> Result<ObjectLock<'a>, JournalError> {
+        self.lock_seeing(true).await
+    }
+
+    /// Waits only for this process's other writes, for a write that needs no entry.
+    pub(crate) async fn lock_locally(mut self) -> ObjectLock<'a> {
+        self.local.acquire().await;
+        ObjectLock {
+            journal: self.journal,
+            entries: Vec::new(),
+            lease: None,
+            is_undisturbed: !self.local.was_held_by_another(),
+            local: self.local,
+        }
+    }
+
+    async fn lock_seeing(mut self, all: bool) -> Result<ObjectLock<'a>, JournalError> {
+        self.local.acquire().await;
+        let (store, object) = (&self.journal.store, self.local.object.as_str());
+        let lease = store.lease(object).await?;
+        Ok(ObjectLock {
+            journal: self.journal,
+            entries: store.entries((!all).then_some(object)).await?,
+            lease,
+            is_undisturbed: self.is_undisturbed(),
+            local: self.local,
+        })
+    }
+}
+
+impl ObjectLock<'_> {
+    /// What [`Ticket::is_undisturbed`] said at the moment when the lock was taken.
+    pub(crate) fn is_undisturbed(&self) -> bool {
+        self.is_undisturbed
+    }
+
     pub(crate) fn entries(&self) -> &[Arc<Entry>] {
         &self.entries
     }
 
-    /// Those of the claimed object. Whoever was sending one of them has stopped.
+    /// The entries of the locked object. Whoever was sending one of them has stopped.
     pub(crate) fn own_entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.entries
             .iter()
-            .filter(|entry| entry.object() == self.object)
+            .filter(|entry| entry.object() == self.local.object)
     }
 
     /// Fails if this replica has stalled for so long that another may have the object.
@@ -264,8 +311,8 @@ impl Claim<'_> {
 
     /// A named caller may fill a quarter, so that one cannot stop everyone's writes.
     fn check_room(&self, entry: &Entry) -> Result<(), JournalError> {
-        if entry.bytes > LARGEST_WORK {
-            return Err(JournalError::TooLarge(LARGEST_WORK >> 20));
+        if entry.bytes > MAX_RECORD_BYTES {
+            return Err(JournalError::TooLarge(MAX_RECORD_BYTES >> 20));
         }
         let Journal {
             max_entries,
@@ -302,7 +349,7 @@ impl Claim<'_> {
         self.journal.store.work(entry).await
     }
 
-    /// Stores what an entry still owes, and clears it if that is nothing.
+    /// Stores which members still lack an entry's write, and clears the entry if none does.
     pub(crate) async fn revise(&self, entry: &Entry) -> Result<(), JournalError> {
         self.check()?;
         let store = &self.journal.store;
@@ -314,22 +361,22 @@ impl Claim<'_> {
         Ok(())
     }
 
-    /// Changes what an entry owes to one member; `None` is nothing.
+    /// Changes an entry's state on one member. `None` says that the member needs the write no more.
     pub(crate) async fn settle(
         &self,
         entry: &Entry,
         member: &str,
-        debt: Option<Debt>,
+        state: Option<DeliveryState>,
     ) -> Result<(), JournalError> {
         let mut entry = entry.clone();
-        match debt {
-            Some(debt) => entry.debts.insert(member.to_owned(), debt),
+        match state {
+            Some(state) => entry.debts.insert(member.to_owned(), state),
             None => entry.debts.shift_remove(member),
         };
         self.revise(&entry).await
     }
 
-    /// Lets the next writer in. Dropping a claim does that too, but does not wait for it.
+    /// Lets the next writer in. Dropping a lock does that too, but does not wait for it.
     pub(crate) async fn release(self) {
         if let Some(lease) = self.lease {
             lease.release().await;

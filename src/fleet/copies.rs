@@ -1,16 +1,17 @@
 //! Reads every member's copy of one object, in parallel and as the caller.
 
-use futures::future::join_all;
 use http::Method;
 use serde_json::Value;
 
-use super::{Gaps, Scope};
+use super::binding::MemberId;
+use super::fan_out::{MemberErrors, fan_out};
+use super::scope::Scope;
 use crate::api::{ApiError, Request, Target};
 
 /// An object as one member holds it, in the client's version.
 #[derive(Clone, Debug)]
 pub(crate) struct ObjectCopy {
-    pub(crate) member: usize,
+    pub(crate) member: MemberId,
     pub(crate) object: Value,
 }
 
@@ -19,7 +20,7 @@ pub(crate) struct ObjectCopy {
 pub(crate) struct Copies {
     /// In member order, so the first is the home copy.
     pub(crate) found: Vec<ObjectCopy>,
-    pub(crate) gaps: Gaps,
+    pub(crate) gaps: MemberErrors,
     /// A 404 that says more than that there is no such object.
     pub(crate) absence: Option<ApiError>,
 }
@@ -39,27 +40,47 @@ impl Copies {
     /// Sends one `GET` to each of `members`.
     pub(crate) async fn gather(
         scope: &Scope,
-        members: impl IntoIterator<Item = usize>,
+        members: impl IntoIterator<Item = MemberId>,
         get: &Request,
     ) -> Result<Self, ApiError> {
-        let read =
-            |member: usize| async move { (member, scope.members[member].read(get.clone()).await) };
-        let replies = members.into_iter().map(read);
-        let mut copies = Self::default();
-        for (member, reply) in join_all(replies).await {
-            match reply {
+        let read = |member: MemberId| async move {
+            match scope.members[member].read(get.clone()).await {
+                Err(error) if error.is_not_found() && !scope.members[member].lacks(&get.target) => {
+                    Ok(Err(error))
+                }
+                reply => reply.map(Ok),
+            }
+        };
+        let (answers, gaps) = fan_out(scope, members, read).await?;
+        let mut copies = Self {
+            gaps,
+            ..Self::default()
+        };
+        for (member, answer) in answers {
+            match answer {
                 Ok(reply) => {
                     copies.gaps.warnings.extend(reply.warnings);
                     let object = reply.body;
                     copies.found.push(ObjectCopy { member, object });
                 }
-                Err(error) if error.is_not_found() && !scope.members[member].lacks(&get.target) => {
-                    copies.absence = copies.absence.or(explains_absence(&error).then_some(error));
+                Err(absent) => {
+                    copies.absence = copies
+                        .absence
+                        .or(explains_absence(&absent).then_some(absent));
                 }
-                Err(error) => copies.gaps.note(scope, member, error)?,
             }
         }
         Ok(copies)
+    }
+
+    pub(crate) fn on(&self, member: MemberId) -> Option<&Value> {
+        let copy = self.found.iter().find(|copy| copy.member == member)?;
+        Some(&copy.object)
+    }
+
+    /// The members that hold a copy.
+    pub(crate) fn holders(&self) -> impl Iterator<Item = MemberId> + Clone {
+        self.found.iter().map(|copy| copy.member)
     }
 
     /// The answer when there is no copy.

@@ -156,12 +156,6 @@ fn visit_names(group: &str, kind: &str, object: &mut Value, act: &mut dyn FnMut(
     path::visit(object, &["metadata", "ownerReferences", "*", "name"], act);
 }
 
-// TRANSITION: references::visit -> schema::path::visit
-#[allow(dead_code)]
-pub(super) fn visit(value: &mut Value, path: &[&str], act: &mut dyn FnMut(&mut Value)) {
-    path::visit(value, path, act);
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

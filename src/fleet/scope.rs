@@ -1,20 +1,23 @@
 //! The members that a URL addresses, in their configured order, and the policy that holds there.
-//!
-//! Everywhere in `fleet` a member is its index in [`Scope::members`]. The order matters: the first
-//! member that holds a copy of an object is that object's home.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use clap::ValueEnum;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::binding::placement::PLACEMENT;
+use super::binding::{self, Binding, MemberId, NamespacePlacement};
+use super::departures::Departures;
+use super::members::ScopeMember;
 use super::owners::OwnerCache;
-use crate::api::{ApiError, Reply, Request, Response, Target, object};
+use super::version::ShownVersions;
+use super::write::assigned::MemberFieldRule;
+use crate::api::{ApiError, Target, object};
 use crate::journal::Journal;
 use crate::member::served::Resource;
-use crate::translate::Translator;
 
 pub(crate) struct Scope {
     /// `/` or `/fleets/NAME`.
@@ -24,15 +27,8 @@ pub(crate) struct Scope {
     /// One for all scopes of the process.
     pub(crate) journal: Arc<Journal>,
     pub(super) owners: OwnerCache,
-}
-
-#[derive(Clone)]
-pub(crate) struct ScopeMember {
-    pub(crate) translator: Arc<Translator>,
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) read_only: bool,
-    /// The name of every scope that it is in, since placement never exceeds an object's own.
-    pub(crate) fleets: Vec<String>,
+    pub(super) departures: Departures,
+    pub(super) versions: ShownVersions,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +37,8 @@ pub(crate) struct Policy {
     pub(crate) read_only: Option<String>,
     pub(crate) unmanaged: Unmanaged,
     pub(crate) on_member_down: OnMemberDown,
+    /// The fields that the config file says belong to each member.
+    pub(crate) member_fields: Vec<MemberFieldRule>,
 }
 
 /// What a write does to an unmanaged object that has several copies.
@@ -77,10 +75,12 @@ impl Scope {
             policy,
             journal,
             owners: OwnerCache::default(),
+            departures: Departures::default(),
+            versions: ShownVersions::default(),
         }
     }
 
-    pub(crate) fn member_name(&self, member: usize) -> &str {
+    pub(crate) fn member_name(&self, member: MemberId) -> &str {
         self.members[member].name()
     }
 
@@ -88,12 +88,40 @@ impl Scope {
         self.members.iter().map(ScopeMember::name)
     }
 
-    pub(crate) fn everyone(&self) -> std::ops::Range<usize> {
+    pub(crate) fn everyone(&self) -> std::ops::Range<MemberId> {
         0..self.members.len()
     }
 
+    pub(crate) fn names_of(&self, members: impl IntoIterator<Item = MemberId>) -> Vec<&str> {
+        members
+            .into_iter()
+            .map(|member| self.member_name(member))
+            .collect()
+    }
+
+    /// An object's binding as far as the object itself tells, which is how reads see it.
+    pub(crate) fn binding(&self, object: &Value, kind: &str) -> Binding {
+        self.schedule(object, kind, NamespacePlacement::Marked)
+    }
+
+    /// An object's binding under the present placement of its namespace.
+    pub(crate) fn binding_in(
+        &self,
+        object: &Value,
+        kind: &str,
+        namespace: Option<&Value>,
+    ) -> Binding {
+        let placement = namespace.and_then(|it| object::annotation(it, PLACEMENT));
+        self.schedule(object, kind, NamespacePlacement::Present(placement))
+    }
+
+    fn schedule(&self, object: &Value, kind: &str, namespace: NamespacePlacement) -> Binding {
+        let members: Vec<_> = self.members.iter().map(ScopeMember::candidate).collect();
+        binding::schedule(&members, object, kind, namespace, Timestamp::now())
+    }
+
     /// Splits `name@member`, if that is a member of this scope.
-    pub(crate) fn split<'a>(&self, name: &'a str) -> Option<(&'a str, usize)> {
+    pub(crate) fn split<'a>(&self, name: &'a str) -> Option<(&'a str, MemberId)> {
         let (bare, member) = name.rsplit_once('@')?;
         let member = self.member_names().position(|name| name == member)?;
         (!bare.is_empty()).then_some((bare, member))
@@ -103,7 +131,7 @@ impl Scope {
     pub(crate) fn resource(&self, target: &Target) -> Result<Arc<Resource>, ApiError> {
         let (mut absent, mut unknown) = (None, None);
         for member in &self.members {
-            let offer = member.translator.offers().current();
+            let offer = member.offer();
             match offer.lookup(&target.group, &target.version, &target.resource) {
                 Ok(offered) => return Ok(offered.resource.clone()),
                 Err(why) if why.is_absent() => absent = absent.or(Some(why.into())),
@@ -117,32 +145,5 @@ impl Scope {
         Err(error.unwrap_or_else(|| {
             ApiError::unavailable(format!("the fleet {:?} has no members", self.name))
         }))
-    }
-}
-
-impl ScopeMember {
-    pub(crate) fn name(&self) -> &str {
-        self.translator.name()
-    }
-
-    pub(crate) async fn call(&self, request: Request) -> Result<Response, ApiError> {
-        self.translator.call(request).await
-    }
-
-    /// The object or Table that `get` reads. Any other JSON is a broken reply.
-    pub(super) async fn read(&self, get: Request) -> Result<Reply, ApiError> {
-        let reply = Reply::read(self.call(get).await?).await?;
-        if object::name(&reply.body).is_empty() && reply.body["kind"] != "Table" {
-            return Err(ApiError::broken_reply("it is not an object"));
-        }
-        Ok(reply)
-    }
-
-    /// Whether the member is known not to serve the resource. One that was never reached may.
-    pub(crate) fn lacks(&self, target: &Target) -> bool {
-        let offer = self.translator.offers().current();
-        offer
-            .lookup(&target.group, &target.version, &target.resource)
-            .is_err_and(|unavailable| unavailable.is_absent())
     }
 }

@@ -8,9 +8,14 @@ use std::sync::Arc;
 use http::Method;
 use serde_json::Value;
 
-use super::merge::{self, Awaited, Merged, Part};
+use super::binding::mark::{self, Mark};
+use super::binding::{Binding, MemberId, last_applied};
+use super::copies::{Copies, ObjectCopy};
+use super::departures::Ending;
+use super::merge::{self, AwaitedCopies, Merged, Part};
 use super::owners::{self, Links, Referent};
-use super::{Copies, ObjectCopy, Scope, local, marks, placement, references, version};
+use super::scope::Scope;
+use super::{applied, local, references, version};
 use crate::api::{ApiError, Request, Target, object};
 
 #[derive(Clone)]
@@ -25,15 +30,15 @@ pub(crate) struct View {
 
 /// The members whose present copy is not known.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Unheard {
-    pub(super) down: Vec<usize>,
+pub(super) struct UnavailableMembers {
+    pub(super) down: Vec<MemberId>,
     /// They lack the resource or do not allow the caller, so nothing is expected of them.
-    pub(super) excused: Vec<usize>,
+    pub(super) excused: Vec<MemberId>,
     pub(super) pending: Arc<Pending>,
 }
 
 /// The copies that lack an acknowledged write, by [`key`] and member.
-pub(super) type Pending = BTreeSet<(String, usize)>;
+pub(super) type Pending = BTreeSet<(String, MemberId)>;
 
 /// `namespace/name` or `name`. Its byte order is etcd's, in which `a-b/x` comes before `a/x`.
 pub(super) fn key(namespace: &str, name: &str) -> String {
@@ -69,11 +74,11 @@ impl View {
         local::is_local_kind(self.group(), &self.kind)
     }
 
-    pub(crate) fn is_local(&self, member: usize, object: &Value) -> bool {
+    pub(crate) fn is_local(&self, member: MemberId, object: &Value) -> bool {
         local::is_local(self.group(), &self.kind, member, object)
     }
 
-    /// Of the object with this name, or of all.
+    /// The copies that lack an acknowledged write: those of the object with this name, or of all.
     pub(super) fn pending(&self, name: Option<&str>) -> Arc<Pending> {
         let target = Target {
             name: name.map(str::to_owned),
@@ -89,10 +94,10 @@ impl View {
         Arc::new(pending.collect())
     }
 
-    pub(super) fn unheard(&self, copies: &Copies) -> Unheard {
-        let (gaps, member) = (&copies.gaps, |(member, _): &(usize, ApiError)| *member);
+    pub(super) fn unheard(&self, copies: &Copies) -> UnavailableMembers {
+        let (gaps, member) = (&copies.gaps, |(member, _): &(MemberId, ApiError)| *member);
         let name = copies.found.first().map(|copy| object::name(&copy.object));
-        Unheard {
+        UnavailableMembers {
             down: gaps.down.iter().map(member).collect(),
             excused: gaps
                 .unserved
@@ -106,20 +111,33 @@ impl View {
 
     /// The one object that the copies make, or `None` if there is no copy.
     pub(crate) async fn fleet_object(&self, copies: &Copies) -> Option<Value> {
+        self.record_versions(&copies.found);
         let links = self.links_or_none(copies.found.first()?).await;
-        let unheard = self.unheard(copies);
-        Some(self.merged(copies.found.clone(), &links, &unheard)?.object)
+        let unavailable = self.unheard(copies);
+        Some(
+            self.merged(copies.found.clone(), &links, &unavailable)?
+                .object,
+        )
     }
 
     /// One copy, under the name that was asked for it.
     pub(crate) async fn one_copy(&self, copy: ObjectCopy, asked: &str) -> Value {
+        self.record_versions(std::slice::from_ref(&copy));
         let links = self.links_or_none(&copy).await;
         // The first member's Lease is located alone, yet a managed one is listed as a fleet object.
         if asked == object::name(&copy.object) && !self.is_local(copy.member, &copy.object) {
-            let merged = self.merged(vec![copy], &links, &Unheard::default());
+            let merged = self.merged(vec![copy], &links, &UnavailableMembers::default());
             return merged.map(|merged| merged.object).unwrap_or_default();
         }
         self.alone(copy, &links, asked)
+    }
+
+    /// Lets a watch resume from the version that these copies are shown under.
+    fn record_versions(&self, copies: &[ObjectCopy]) {
+        let copies = copies.iter().map(|copy| (copy.member, &copy.object));
+        self.scope
+            .versions
+            .record_copies(&self.origin, self.scope.member_names(), copies);
     }
 
     pub(super) async fn links(&self, copy: &ObjectCopy) -> Result<Links, ApiError> {
@@ -138,15 +156,15 @@ impl View {
         &self,
         copies: Vec<ObjectCopy>,
         links: &Links,
-        unheard: &Unheard,
+        unavailable: &UnavailableMembers,
     ) -> Option<Merged> {
         let home = copies.first()?.member;
-        let awaited = self.awaited(&copies, unheard);
+        let awaited = self.awaited(&copies, unavailable);
         let parts = copies.into_iter().map(|copy| Part {
             member: self.scope.member_name(copy.member),
             object: copy.object,
         });
-        let mut merged = merge::merge(self.group(), &self.kind, parts.collect(), &awaited)?;
+        let mut merged = merge::merge(self.group(), &self.kind, parts.collect(), awaited)?;
         self.rename_references(&mut merged.object, home, links);
         Some(merged)
     }
@@ -164,49 +182,150 @@ impl View {
         object
     }
 
-    fn rename_references(&self, object: &mut Value, member: usize, links: &Links) {
+    fn rename_references(&self, object: &mut Value, member: MemberId, links: &Links) {
         let name = self.scope.member_name(member);
         links.apply(self.group(), &self.kind, object, (member, name));
         references::to_fleet(self.group(), &self.kind, object, name);
     }
 
-    fn awaited(&self, copies: &[ObjectCopy], unheard: &Unheard) -> Awaited<'_> {
-        if self.is_local_kind() {
-            return Awaited::default();
+    /// Whether an object is of the sort that several members hold, unlike most Pods.
+    pub(super) fn spans_members(&self, object: &Value) -> bool {
+        !self.is_local_kind()
+            || Mark::of(object, &self.kind).is_some_and(|mark| mark.spans_members())
+    }
+
+    /// The members that were given a copy of a managed object. Only its `metadata` is read.
+    pub(super) fn bound(&self, object: &Value) -> Vec<MemberId> {
+        match self.spans_members(object) {
+            true => self.scope.binding(object, &self.kind).bound,
+            false => Vec::new(),
         }
-        let names = |members: &[usize]| {
-            let names = members.iter().map(|member| self.scope.member_name(*member));
-            names.collect()
+    }
+
+    /// Remembers how a copy ended that is being deleted, if it is of an object that finishes.
+    pub(super) fn note_deleted(&self, member: MemberId, last: &Value) {
+        // Under a selector, a copy that no longer matches looks deleted too.
+        let Some(mark) = Mark::of(last, &self.kind).filter(|_| !self.selective) else {
+            return;
         };
-        let is_pending = |copy: &&ObjectCopy| {
-            let namespace = || object::meta(&copy.object, "namespace").unwrap_or_default();
-            let key = || key(namespace(), object::name(&copy.object));
-            !unheard.pending.is_empty() && unheard.pending.contains(&(key(), copy.member))
+        let ending = match merge::outcome(self.group(), &self.kind, last) {
+            Some(true) => Ending::Succeeded,
+            Some(false) => Ending::Failed,
+            None if last["spec"]["ttlSecondsAfterFinished"].is_number() => Ending::Unfinished,
+            None => return,
         };
-        let pending = copies.iter().find(is_pending);
-        let pending = pending.map(|copy| self.scope.member_name(copy.member));
+        self.scope.departures.note(&mark.uid, member, ending);
+    }
+
+    /// How the copy ended that a bound member no longer holds. `home` is another copy.
+    fn ending(&self, home: &Value, binding: &Binding, member: MemberId) -> Ending {
+        let seen = Mark::of(home, &self.kind)
+            .and_then(|mark| self.scope.departures.ending(&mark.uid, member));
+        seen.unwrap_or(match binding.cleans_up {
+            true => Ending::Succeeded,
+            false => Ending::Unfinished,
+        })
+    }
+
+    /// The members whose copy has finished and was cleaned up.
+    pub(super) fn finished_elsewhere(&self, copies: &Copies) -> Vec<MemberId> {
+        let Some(ObjectCopy { object: home, .. }) = copies.found.first() else {
+            return Vec::new();
+        };
+        let binding = self.scope.binding(home, &self.kind);
+        let is_finished = |member: &MemberId| {
+            copies.on(*member).is_none()
+                && self.ending(home, &binding, *member) == Ending::Succeeded
+        };
+        binding.bound.iter().copied().filter(is_finished).collect()
+    }
+
+    /// A Warning if some copy does not hold the manifest that was last applied to the home.
+    pub(super) async fn last_applied_warning(&self, copies: &Copies) -> Option<String> {
+        let (home, others) = copies.found.split_first()?;
+        if others.is_empty() || !mark::is_managed(&home.object, &self.kind) {
+            return None;
+        }
+        let applied =
+            applied::of(&self.scope, &self.origin, &self.kind, &home.object, copies).await?;
+        let differs = |copy: &&ObjectCopy| {
+            let mut held = copy.object.clone();
+            applied.hold(&mut held, last_applied::manifest_of(&copy.object).as_ref());
+            held != copy.object
+        };
+        let members = self
+            .scope
+            .names_of(others.iter().filter(differs).map(|copy| copy.member));
+        (!members.is_empty()).then(|| {
+            format!(
+                "the copy on {} differs from the one on {} in fields that `kubectl apply` has set; applying a manifest here makes every copy hold it",
+                members.join(", "),
+                self.scope.member_name(home.member),
+            )
+        })
+    }
+
+    fn awaited(
+        &self,
+        copies: &[ObjectCopy],
+        unavailable: &UnavailableMembers,
+    ) -> AwaitedCopies<'_> {
+        let Some(home) = copies
+            .first()
+            .filter(|home| self.spans_members(&home.object))
+        else {
+            return AwaitedCopies::default();
+        };
+        let name = |member: MemberId| self.scope.member_name(member);
+        let lacks_write = |member: &MemberId| {
+            let namespace = object::meta(&home.object, "namespace").unwrap_or_default();
+            !unavailable.pending.is_empty()
+                && unavailable
+                    .pending
+                    .contains(&(key(namespace, object::name(&home.object)), *member))
+        };
+        let mut awaited = AwaitedCopies {
+            pending: copies
+                .iter()
+                .map(|copy| copy.member)
+                .find(lacks_write)
+                .map(name),
+            ..AwaitedCopies::default()
+        };
         let managed = copies
             .iter()
-            .find(|copy| marks::is_managed(&copy.object, &self.kind));
-        let Some(managed) = managed else {
-            return Awaited {
-                missing: Vec::new(),
-                down: names(&unheard.down),
-                pending,
-            };
+            .find(|copy| mark::is_managed(&copy.object, &self.kind));
+        let Some(ObjectCopy {
+            object: managed, ..
+        }) = managed
+        else {
+            awaited.down = self.scope.names_of(unavailable.down.iter().copied());
+            return awaited;
         };
-        let mut wanted = placement::wanted(&self.scope, &managed.object, &self.kind);
-        let down = |member: &usize| unheard.down.contains(member);
-        let wanted_and_down: Vec<usize> = wanted.iter().copied().filter(down).collect();
-        wanted.retain(|member| {
-            copies.iter().all(|copy| copy.member != *member)
-                && !unheard.excused.contains(member)
-                && (down(member) || !self.selective)
-        });
-        Awaited {
-            missing: names(&wanted),
-            down: names(&wanted_and_down),
-            pending,
+        let binding = self.scope.binding(managed, &self.kind);
+        for &member in &binding.wanted {
+            let (is_down, is_bound) = (
+                unavailable.down.contains(&member),
+                binding.bound.contains(&member),
+            );
+            if is_down && is_bound {
+                awaited.down.push(name(member));
+            }
+            let is_hidden = unavailable.excused.contains(&member) || self.selective && !is_down;
+            if is_hidden || copies.iter().any(|copy| copy.member == member) {
+                continue;
+            }
+            // A copy that the journal has yet to create cannot have finished.
+            match (is_bound && !is_down && !lacks_write(&member))
+                .then(|| self.ending(managed, &binding, member))
+            {
+                Some(Ending::Succeeded) => continue,
+                Some(Ending::Failed) => awaited.failed = Some(name(member)),
+                Some(Ending::Unfinished) | None => {}
+            }
+            awaited.missing.push(name(member));
+            awaited.absent.extend(is_bound.then(|| name(member)));
         }
+        awaited
     }
 }

@@ -1,136 +1,150 @@
 //! Writes to a scope of several members.
 //!
-//! Every write takes the same way. It claims its object, reads the copies ([`subject`]), plans what
-//! each member gets ([`create`], [`update`], [`apply`], [`delete`]), has every member try that as a
-//! dry run ([`rehearsal`]), records it ([`ledger`]) and sends it ([`carry`]). So a write that any
-//! member would refuse changes none, and one that is cut short is finished later ([`replay`]).
+//! This file turns each verb into a function that plans it. [`commit`] takes every plan the same
+//! way, and [`response`] shows the result as a read would.
 
-mod answer;
-mod apply;
-pub(super) mod assigned;
-mod carry;
-pub(super) mod change;
-mod collection;
-mod consent;
-mod create;
-mod deed;
-mod delete;
-mod exchange;
-mod helm;
-mod intent;
-mod ledger;
-mod plan;
-mod questions;
-mod reach;
-mod redo;
-mod referents;
-mod rehearsal;
-pub(crate) mod replay;
-mod step;
-mod subject;
-mod update;
-mod work;
+pub(crate) mod assigned;
+pub(super) mod commit;
+mod current;
+mod dry_run;
+mod errors;
+mod execute;
+pub(crate) mod journal;
+mod member_write;
+mod member_writer;
+pub(super) mod operation;
+pub(super) mod plan;
+pub(super) mod referents;
+pub(super) mod request;
+mod response;
+mod retry;
+mod reviews;
+mod rules_review;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use super::Scope;
+use futures::{StreamExt, stream};
+use serde_json::Value;
+
+use super::scope::Scope;
 use crate::api::media::Format;
 use crate::api::{ApiError, Reply, Request, Response, Verb};
-use crate::journal::Claim;
-use carry::Ending;
-use intent::Intent;
-use plan::Plan;
-use subject::Subject;
+use commit::commit;
+use current::CurrentObject;
+use plan::collection::{self, Listed};
+use plan::delete::DeleteOptions;
+use plan::{Plan, apply, create, delete, rebind, update};
+use request::WriteRequest;
 
-/// How often a write starts over because its object changed under it.
-const PLANS: usize = 32;
+/// The number of a collection's objects that are deleted at the same time.
+const MAX_PARALLEL_DELETES: usize = 8;
 
-pub(crate) struct Writer {
-    scope: Arc<Scope>,
-}
-
-impl Writer {
-    pub(crate) fn new(scope: Arc<Scope>) -> Self {
-        Self { scope }
+/// Answers any request that is neither a read nor a connection to a pod.
+pub(super) async fn call(scope: &Arc<Scope>, mut request: Request) -> Result<Response, ApiError> {
+    if let Some(why) = &scope.policy.read_only
+        && request.needs_write_access()
+    {
+        return Err(ApiError::forbidden(why).about(&request.target));
     }
-
-    /// Answers any request that is neither a read nor a connection to a pod.
-    pub(crate) async fn call(&self, request: Request) -> Result<Response, ApiError> {
-        let scope = &self.scope;
-        if let Some(why) = &scope.policy.read_only
-            && request.needs_write_access()
-        {
-            return Err(ApiError::forbidden(why).about(&request.target));
+    let warnings = Box::pin(request::decode_newer_protobuf(scope, &mut request)).await?;
+    let request = WriteRequest::new(scope, request)?;
+    let mut reply = match request.origin.verb() {
+        Verb::Create if reviews::stores_nothing(&request) => reviews::answer(&request).await?,
+        Verb::Create => {
+            let (request, body) = create::named(&request)?;
+            let body = &body;
+            let plan = |request| async move { create::plan(&request, body.clone()).await };
+            write(&request, plan).await?
         }
-        let intent = Intent::new(scope, request)?;
-        let reply = match intent.request.verb() {
-            Verb::Create if questions::stores_nothing(&intent) => questions::ask(&intent).await?,
-            Verb::Create => create::post(intent).await?,
-            Verb::Delete => delete::object(intent).await?,
-            Verb::DeleteCollection => collection::delete(intent).await?,
-            _ => write(&intent, change).await?,
-        };
-        Ok(reply.into_response())
-    }
+        Verb::Delete => {
+            let options = &DeleteOptions::take(&request)?;
+            let plan = |request| async move {
+                delete::plan(&request, CurrentObject::find(&request).await?, options)
+            };
+            write(&request, plan).await?
+        }
+        Verb::DeleteCollection => delete_collection(request).await?,
+        _ => write(&request, plan_change).await?,
+    };
+    reply.warnings.extend(warnings);
+    Ok(reply.into_response())
 }
 
-async fn change(intent: Intent) -> Result<Plan, ApiError> {
-    let subject = Subject::find(&intent).await?;
-    if intent.request.format()? == Format::ApplyPatch && intent.request.verb() == Verb::Patch {
-        apply::plan(&intent, subject).await
+async fn plan_change(request: WriteRequest) -> Result<Plan, ApiError> {
+    let current = CurrentObject::find(&request).await?;
+    if request.origin.format()? == Format::ApplyPatch && request.origin.verb() == Verb::Patch {
+        apply::plan(&request, current).await
     } else {
-        update::plan(&intent, subject).await
+        update::plan(&request, current).await
     }
 }
 
-async fn write<F>(intent: &Intent, plan: impl Fn(Intent) -> F) -> Result<Reply, ApiError>
-where
-    F: Future<Output = Result<Plan, ApiError>>,
-{
-    if intent.dry_run {
-        return attempt(intent, None, plan).await;
-    }
-    // Such a write has one target, so an election goes on while the journal is out of reach.
-    if intent.view.is_local_kind() {
-        let _turn = intent.scope.journal.turn(intent.object_key()).await;
-        return attempt(intent, None, plan).await;
-    }
-    let (claim, behind) = ledger::admit(intent).await?;
-    let reply = attempt(
-        &Intent {
-            behind,
-            ..intent.clone()
-        },
-        Some(&claim),
-        plan,
-    )
-    .await;
-    claim.release().await;
-    reply
-}
-
-/// Plans a write and carries it out, anew if someone else gets to the object first.
-async fn attempt<F>(
-    intent: &Intent,
-    claim: Option<&Claim<'_>>,
-    plan: impl Fn(Intent) -> F,
+async fn write<F>(
+    request: &WriteRequest,
+    plan: impl Fn(WriteRequest) -> F,
 ) -> Result<Reply, ApiError>
 where
     F: Future<Output = Result<Plan, ApiError>>,
 {
-    let mut plans = 1;
-    loop {
-        let mut plan = Box::pin(plan(intent.clone())).await?;
-        let ending = match rehearsal::rehearse(intent, &mut plan).await? {
-            Ending::Done if !intent.dry_run => {
-                Box::pin(ledger::carry_out(intent, &mut plan, claim)).await?
-            }
-            ending => ending,
-        };
-        match ending {
-            Ending::Done => return answer::of(intent, plan).await,
-            Ending::Overtaken(conflict) if plans == PLANS => return Err(conflict),
-            Ending::Overtaken(_) => plans += 1,
-        }
+    let plan = commit(request, plan).await?.release().await;
+    let later_mark = plan.later_mark.clone().filter(|_| plan.has_written());
+    let mut reply = response::of(request, plan).await?;
+    // A mark that stays stale does no harm, and the next write tries again.
+    if let Some(later) = later_mark
+        && let Ok(rebound) = Box::pin(update_mark(request, &|mark| {
+            mark.scope.clone_from(&later.scope)
+        }))
+        .await
+    {
+        reply.body = rebound.body;
     }
+    Ok(reply)
+}
+
+/// Brings the mark on every copy up to date with the members that hold one, and then edits it.
+pub(super) async fn update_mark(
+    request: &WriteRequest,
+    edit: &rebind::Edit<'_>,
+) -> Result<Reply, ApiError> {
+    let plan = |request| async move { rebind::plan(&request, edit).await };
+    response::of(request, commit(request, plan).await?.release().await).await
+}
+
+/// All objects are tried as a dry run first, so that one refusal deletes none.
+async fn delete_collection(mut request: WriteRequest) -> Result<Reply, ApiError> {
+    // Here the query's resourceVersion is that of the list.
+    request.origin.query.remove("resourceVersion");
+    let options = DeleteOptions::take(&request)?;
+    let listed = collection::list(&request).await?;
+    let mut trial = request.clone();
+    trial.dry_run = true;
+    let mut deleted = delete_each(&trial, &listed, &options).await?;
+    if !request.dry_run {
+        deleted = delete_each(&request, &listed, &options).await?;
+    }
+    Ok(response::of_collection(&request, deleted))
+}
+
+/// Gives each deleted object as it was last shown, with the Warnings of its deletion.
+async fn delete_each(
+    request: &WriteRequest,
+    listed: &[Listed],
+    options: &DeleteOptions,
+) -> Result<Vec<(Value, Vec<String>)>, ApiError> {
+    let delete = |index: usize| async move {
+        let listed = &listed[index];
+        let request = request.naming(&listed.shown_name(&request.scope));
+        let plan = |request| async move { collection::plan(&request, listed, options).await };
+        let plan = commit(&request, plan).await?.release().await;
+        let shown = plan.current.existing(&request)?.clone();
+        Ok((shown, response::of(&request, plan).await?.warnings))
+    };
+    // A failure must not cancel the deletions that are under way.
+    let deletions = stream::iter(0..listed.len()).map(delete);
+    let results: Vec<Result<_, ApiError>> =
+        deletions.buffered(MAX_PARALLEL_DELETES).collect().await;
+    let is_gone = |result: &Result<_, ApiError>| result.as_ref().is_err_and(ApiError::is_not_found);
+    results.into_iter().filter(|it| !is_gone(it)).collect()
 }

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::api::Target;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Entry {
     /// Sorts in the order of recording. Empty until then.
     pub(crate) id: String,
@@ -18,21 +17,26 @@ pub(crate) struct Entry {
     /// `None` is the person who runs the proxy.
     pub(crate) user: Option<String>,
     pub(crate) recorded: Timestamp,
-    /// By member. One that has the write is not listed.
-    pub(crate) debts: IndexMap<String, Debt>,
-    /// The size of the change.
+    /// How far the write has got on each member. A member that has the write is not listed.
+    pub(crate) debts: IndexMap<String, DeliveryState>,
+    /// The size of the entry's record.
     pub(super) bytes: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Debt {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum DeliveryState {
     /// The request that recorded the entry is sending it, unless that has died.
     Sending,
-    /// It is replayed when the member is up. Until then the member gets no other write.
+    /// The write is replayed when the member is up, before later ones that it holds back.
     Waiting,
-    /// It is not replayed, for this reason, and stays until a person settles it.
+    /// The write is not replayed, for this reason, and stays until a person settles it.
     Held(String),
+}
+
+/// Names an object in any version. The group is left out, since kinds have moved between groups.
+pub(crate) fn object_key(target: &Target) -> String {
+    let [namespace, name] = [&target.namespace, &target.name].map(|it| it.as_deref().unwrap_or(""));
+    format!("{}/{namespace}/{name}", target.resource)
 }
 
 impl Entry {
@@ -40,7 +44,7 @@ impl Entry {
         target: Target,
         verb: &str,
         user: Option<String>,
-        debts: IndexMap<String, Debt>,
+        debts: IndexMap<String, DeliveryState>,
     ) -> Self {
         let (id, verb, recorded) = (String::new(), verb.to_owned(), Timestamp::now());
         Self {
@@ -55,7 +59,7 @@ impl Entry {
     }
 
     pub(crate) fn object(&self) -> String {
-        super::object_key(&self.target)
+        object_key(&self.target)
     }
 
     pub(crate) fn age(&self) -> Duration {
@@ -64,7 +68,10 @@ impl Entry {
 
     /// Whether the member is still to get this write.
     pub(crate) fn is_due_on(&self, member: &str) -> bool {
-        matches!(self.debts.get(member), Some(Debt::Sending | Debt::Waiting))
+        matches!(
+            self.debts.get(member),
+            Some(DeliveryState::Sending | DeliveryState::Waiting)
+        )
     }
 
     /// Two replicas may pick one number, for writes whose order does not matter.

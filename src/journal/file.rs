@@ -12,7 +12,7 @@ use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefini
 use tokio::sync::oneshot;
 
 use super::seal::Seal;
-use super::{Entry, JournalError};
+use super::{Entry, JournalError, format};
 
 pub(super) const NAME: &str = "journal.redb";
 pub(super) const KEY_NAME: &str = "journal.key";
@@ -68,9 +68,7 @@ impl File {
         }
         let seal = Seal::from_file(&key)?;
         let entries = sealed.iter().map(|(id, sealed)| {
-            let entry = seal
-                .open(id, sealed)
-                .and_then(|json| serde_json::from_slice(&json).ok());
+            let entry = seal.open(id, sealed).and_then(|json| format::decode(&json));
             entry.ok_or_else(|| damaged(&path, format!("an entry does not open with {KEY_NAME}")))
         });
         let entries = entries.collect::<Result<_, _>>()?;
@@ -103,7 +101,7 @@ impl File {
             sealed.ok_or_else(|| JournalError::Unreadable(entry.id.clone()))
         };
         let task = Task::Put {
-            entry: seal(&entry.id, &serde_json::to_vec(entry).unwrap_or_default())?,
+            entry: seal(&entry.id, &format::encode(entry))?,
             work: work
                 .map(|work| seal(&work_place(entry), work))
                 .transpose()?,

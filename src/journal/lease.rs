@@ -21,7 +21,7 @@ const TERM: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);
 /// Leaves the holder's last request time to arrive.
 const MARGIN: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(45);
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(45);
 
 pub(super) struct Lease {
     /// When the last successful renewal was sent.
@@ -36,7 +36,7 @@ impl Lease {
         let name = format!("kubemeld-lease-{}", fingerprint(object));
         let secret = json!({"metadata": {"name": name, "labels": {ROLE: "lease"}}});
         let (began, mut seen) = (Instant::now(), None);
-        while began.elapsed() < LONGEST_WAIT {
+        while began.elapsed() < ACQUIRE_TIMEOUT {
             let sent = Instant::now();
             match namespace.create(&secret).await {
                 Ok(created) => return Ok(Self::keep(namespace.clone(), created, sent)),

@@ -15,8 +15,8 @@ use flate2::write::DeflateEncoder;
 use super::JournalError;
 
 const FORMAT: u8 = 1;
-const SHORTEST_KEY: usize = 32;
-const LONGEST_KEY: u64 = 4096;
+const MIN_KEY_BYTES: usize = 32;
+const MAX_KEY_BYTES: u64 = 4096;
 
 /// Below this, setting up a compressor costs more than a commit, and saves no page.
 const WORTH_PACKING: u16 = 4096;
@@ -32,7 +32,7 @@ impl Seal {
         };
         let mut bytes = Vec::new();
         std::fs::File::open(path)
-            .and_then(|file| file.take(LONGEST_KEY).read_to_end(&mut bytes))
+            .and_then(|file| file.take(MAX_KEY_BYTES).read_to_end(&mut bytes))
             .map_err(|error| failure(error.to_string()))?;
         let secret = bytes
             .strip_prefix(b"\xef\xbb\xbf")
@@ -40,9 +40,9 @@ impl Seal {
             .trim_ascii();
         let key = UnboundKey::new(&AES_256_GCM, digest(&SHA256, secret).as_ref());
         match key {
-            Ok(key) if secret.len() >= SHORTEST_KEY => Ok(Self(LessSafeKey::new(key))),
+            Ok(key) if secret.len() >= MIN_KEY_BYTES => Ok(Self(LessSafeKey::new(key))),
             _ => Err(failure(format!(
-                "it must hold at least {SHORTEST_KEY} random characters, as from `openssl rand -hex 32`"
+                "it must hold at least {MIN_KEY_BYTES} random characters, as from `openssl rand -hex 32`"
             ))),
         }
     }

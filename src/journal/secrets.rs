@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::seal::Seal;
-use super::{Entry, JournalError};
+use super::{Entry, JournalError, format};
 use crate::api::media::{Accept, Format, View};
 use crate::api::{ApiError, Query, Reply, Request, Target, object};
 use crate::member::Member;
@@ -149,7 +149,7 @@ impl Secrets {
             .decode(sealed)
             .ok()
             .and_then(|it| self.seal.open(uid, &it));
-        let entry = json.and_then(|json| serde_json::from_slice(&json).ok());
+        let entry = json.and_then(|json| format::decode(&json));
         if entry.is_none() && self.foreign.lock().insert(uid.to_owned()) {
             tracing::error!(
                 secret = object::name(secret),
@@ -220,7 +220,7 @@ impl Secrets {
     }
 
     async fn annotate(&self, entry: &Entry, uid: &str) -> Result<(), JournalError> {
-        let sealed = self.close(entry, uid, &serde_json::to_vec(entry).unwrap_or_default())?;
+        let sealed = self.close(entry, uid, &format::encode(entry))?;
         let patch =
             json!({"metadata": {"uid": uid, "annotations": {ENTRY: STANDARD.encode(sealed)}}});
         let patched = self.namespace.patch(&name(entry, 0), &patch).await;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::file::File;
 use super::lease::Lease;
 use super::secrets::Secrets;
-use super::{Debt, Entry, JournalError};
+use super::{DeliveryState, Entry, JournalError};
 
 pub(super) enum Store {
     Local(Local),
@@ -40,8 +40,8 @@ impl Store {
             let sending = entry
                 .debts
                 .values_mut()
-                .filter(|debt| **debt == Debt::Sending);
-            sending.for_each(|debt| *debt = Debt::Waiting);
+                .filter(|state| **state == DeliveryState::Sending);
+            sending.for_each(|state| *state = DeliveryState::Waiting);
             (entry.id.clone(), (Arc::new(entry), Vec::new()))
         });
         Ok(Self::Local(Local {

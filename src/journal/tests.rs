@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use super::*;
+use crate::api::Target;
 
 async fn open(folder: &Path, max_entries: Option<usize>) -> Result<Journal, JournalError> {
     let backend = Backend::File(folder.to_owned());
@@ -22,11 +23,10 @@ async fn refusal(folder: &Path) -> String {
 
 async fn record(journal: &Journal, name: &str, user: Option<&str>) -> Result<Entry, JournalError> {
     let target = Target::new("", "v1", "secrets").named(name);
-    let debts = ["east", "west"].map(|member| (member.to_owned(), Debt::Sending));
-    let claim = journal.claim(object_key(&target)).await?;
+    let debts = ["east", "west"].map(|member| (member.to_owned(), DeliveryState::Sending));
+    let lock = journal.ticket(object_key(&target)).lock().await?;
     let entry = Entry::new(target, "patch", user.map(str::to_owned), debts.into());
-    claim
-        .record(entry, format!("the value of {name}").as_bytes())
+    lock.record(entry, format!("the value of {name}").as_bytes())
         .await
 }
 
@@ -56,13 +56,10 @@ async fn entries_outlive_the_process_in_order_and_sealed() {
     assert_eq!(listed, ["patch secrets zebra", "patch secrets aardvark"]);
     assert_eq!(
         Vec::from_iter(entries[0].debts.clone()),
-        [("west".to_owned(), Debt::Waiting)]
+        [("west".to_owned(), DeliveryState::Waiting)]
     );
-    let claim = journal.claim(entries[0].object()).await.unwrap();
-    assert_eq!(
-        claim.work(&entries[0]).await.unwrap(),
-        b"the value of zebra"
-    );
+    let lock = journal.lock_to_settle(&entries[0]).await.unwrap();
+    assert_eq!(lock.work(&entries[0]).await.unwrap(), b"the value of zebra");
 }
 
 #[tokio::test]

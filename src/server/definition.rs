@@ -99,7 +99,7 @@ impl Definition {
     /// Replays the journal for as long as the result is kept.
     pub(super) fn start_replay(&self, journal: &Arc<Journal>) -> Arc<fleet::Scope> {
         let scope = Arc::new(self.fleet_scope(&self.translators(), journal));
-        tokio::spawn(fleet::write::replay::run(Arc::downgrade(&scope)));
+        tokio::spawn(fleet::replay_forever(Arc::downgrade(&scope)));
         scope
     }
 
@@ -120,6 +120,12 @@ impl Definition {
             read_only: self.policy.read_only.clone(),
             unmanaged: self.policy.unmanaged,
             on_member_down: self.policy.on_member_down,
+            member_fields: self
+                .policy
+                .member_fields
+                .iter()
+                .flat_map(|it| it.rule())
+                .collect(),
         };
         let members = self
             .members
@@ -178,11 +184,10 @@ impl MemberDefinition {
     }
 
     fn in_fleet(&self, translator: &Arc<Translator>) -> fleet::ScopeMember {
-        fleet::ScopeMember {
-            translator: translator.clone(),
-            labels: self.labels.clone(),
-            fleets: self.fleets.clone(),
-            read_only: self.read_only,
-        }
+        let mut member = fleet::ScopeMember::new(translator.clone());
+        member.labels.clone_from(&self.labels);
+        member.fleets.clone_from(&self.fleets);
+        member.read_only = self.read_only;
+        member
     }
 }

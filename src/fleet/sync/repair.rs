@@ -1,82 +1,85 @@
 //! Carries out one finding, if the object is still as it was when the finding was shown.
+//!
+//! A repair is planned here, and then takes the same way as any client's write.
 
-use http::Method;
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use super::examine::Examination;
-use super::report::{Finding, ObjectName, Remedy, Repaired};
+use serde_json::Value;
+
+use super::drift::Examination;
+use super::members::{check_writable, member_named};
+use super::report::{Finding, Remedy, Repaired};
 use super::status;
 use super::surroundings::Surroundings;
-use crate::api::media::Format;
-use crate::api::{ApiError, Query, Reply, Request, Target, object};
-use crate::fleet::write::assigned;
-use crate::fleet::{Scope, ScopeMember};
-use crate::journal::{self, Claim};
-
-/// A controller that updates a status changes a copy's resourceVersion, but not the finding.
-const ATTEMPTS: usize = 8;
+use crate::api::{ApiError, Request, object};
+use crate::fleet::binding::mark::Mark;
+use crate::fleet::binding::placement::PLACEMENT;
+use crate::fleet::scope::Scope;
+use crate::fleet::write::commit::commit;
+use crate::fleet::write::plan::Plan;
+use crate::fleet::write::plan::repair::Repair;
+use crate::fleet::write::request::WriteRequest;
+use crate::fleet::write::update_mark;
 
 pub(super) async fn run(
-    scope: &Scope,
+    scope: &Arc<Scope>,
     origin: &Request,
     shown: Finding,
 ) -> Result<Repaired, ApiError> {
-    super::check_writable(scope)?;
-    let claim = scope
-        .journal
-        .claim(journal::object_key(&shown.object.target()))
-        .await?;
-    let repaired = repair(scope, origin, &shown, &claim).await;
-    claim.release().await;
-    repaired
-}
-
-async fn repair(
-    scope: &Scope,
-    origin: &Request,
-    shown: &Finding,
-    claim: &Claim<'_>,
-) -> Result<Repaired, ApiError> {
-    let mut attempts = 1;
-    let warnings = loop {
-        match attempt(scope, origin, shown).await {
-            Err(error) if error.is_conflict() && attempts < ATTEMPTS => attempts += 1,
-            outcome => break outcome?,
-        }
+    check_writable(scope)?;
+    let (target, shown) = (shown.object.target(), &shown);
+    // A held write can outlive its kind, and then there is no copy to look at.
+    if shown.remedy == Remedy::Dismiss && scope.members.iter().all(|member| member.lacks(&target)) {
+        let lock = scope
+            .journal
+            .ticket(crate::journal::object_key(&target))
+            .lock()
+            .await?;
+        let dismissed =
+            status::dismiss_held(scope, &lock, origin, &shown.object, &shown.member).await;
+        lock.release().await;
+        return dismissed.map(|()| Repaired {
+            warnings: Vec::new(),
+        });
+    }
+    let request = WriteRequest::on_behalf_of(scope, origin, target, shown.remedy.method())?;
+    let committed = commit(
+        &request,
+        |request| async move { plan(&request, shown).await },
+    )
+    .await?;
+    let dismissed = match &committed.lock {
+        Some(lock) => status::dismiss_held(scope, lock, origin, &shown.object, &shown.member).await,
+        None => Ok(()),
     };
-    status::dismiss_held(scope, claim, origin, &shown.object, &shown.member).await?;
+    let mut warnings = committed.release().await.into_warnings();
+    dismissed?;
+    if matches!(shown.remedy, Remedy::Create | Remedy::Prune)
+        && let Err(error) = Box::pin(rebind(&request, shown)).await
+    {
+        warnings.push(format!(
+            "the other copies' marks were not brought up to date: {error}"
+        ));
+    }
     Ok(Repaired { warnings })
 }
 
-/// Empty if no member serves the resource any more, in which case there is no copy either.
-pub(super) fn kind_of(scope: &Scope, name: &ObjectName) -> String {
-    scope
-        .resource(&name.target())
-        .map(|resource| resource.kind.clone())
-        .unwrap_or_default()
-}
-
-async fn attempt(
-    scope: &Scope,
-    origin: &Request,
-    shown: &Finding,
-) -> Result<Vec<String>, ApiError> {
+async fn plan(request: &WriteRequest, shown: &Finding) -> Result<Plan, ApiError> {
+    let scope = &*request.scope;
     let (member, source) = (
-        super::member_named(scope, &shown.member)?,
-        super::member_named(scope, &shown.from)?,
+        member_named(scope, &shown.member)?,
+        member_named(scope, &shown.from)?,
     );
-    let target = shown.object.target();
-    let mut around = Surroundings::new(scope, origin).await?;
-    let copies = around.copies(target.clone()).await?;
-    let mut unheard = copies.gaps.down.iter().chain(&copies.gaps.forbidden);
-    if let Some((_, error)) = unheard.find(|(unheard, _)| [member, source].contains(unheard)) {
+    let mut around = Surroundings::new(scope, &request.origin).await?;
+    let mut copies = around.copies(request.target().clone()).await?;
+    request.discount_behind(&mut copies, &[member, source]);
+    if let Some(error) = copies.gaps.unread(member).or(copies.gaps.unread(source)) {
         return Err(error.clone());
     }
-    let kind = kind_of(scope, &shown.object);
     let examination = Examination {
         scope,
         name: shown.object.clone(),
-        kind: &kind,
+        kind: request.kind(),
         copies,
         source,
     };
@@ -88,137 +91,73 @@ async fn attempt(
     if !examination.findings(&mut around).await?.iter().any(holds) {
         return Err(stale());
     }
-
-    let writer = Writer {
-        member: &scope.members[member],
-        origin,
-        target,
+    let repair = Repair {
+        request,
+        copies: &examination.copies,
+        member,
+        source,
     };
-    let (source, copy) = (examination.copy(source), examination.copy(member));
-    match (shown.remedy, source, copy) {
-        (Remedy::Create, Some(source), _) => {
-            let copies: Vec<_> = examination
-                .copies
-                .found
-                .iter()
-                .map(|copy| &copy.object)
-                .collect();
-            writer
-                .create(assigned::portable(&kind, source, &copies), source)
-                .await
-        }
-        (Remedy::Update, Some(source), Some(copy)) => {
-            let difference = examination
-                .difference(member, &mut around)
-                .await
-                .ok_or_else(stale)?;
-            writer
-                .write(Method::PUT, &difference.change().made_to(copy), source)
-                .await
-        }
-        (Remedy::Delete | Remedy::Prune, _, Some(copy)) => {
-            // Without a policy, a Job would leave its pods.
-            let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": copy["metadata"]["uid"]}});
-            Ok(writer
-                .send(Method::DELETE, Format::Json, &options)
+    Ok(match shown.remedy {
+        Remedy::Create => {
+            let namespace = source_namespace(request, shown).await?;
+            repair
+                .create(|mark| record_namespace(mark, namespace.as_ref()))
                 .await?
-                .warnings)
         }
-        (Remedy::Dismiss, ..) => Ok(Vec::new()),
-        _ => Err(ApiError::bad_request(
-            "there is nothing to carry out for this finding",
-        )),
+        Remedy::Update => {
+            let difference = examination.difference(member, &mut around).await;
+            repair.update(difference.ok_or_else(stale)?.change())
+        }
+        Remedy::Delete | Remedy::Prune => repair.delete(),
+        Remedy::Dismiss => repair.nothing(),
+        Remedy::Leave => {
+            return Err(ApiError::bad_request(
+                "there is nothing to carry out for this finding",
+            ));
+        }
+    })
+}
+
+/// Tells the other copies that a member has been given a copy, or is to hold none any more.
+async fn rebind(request: &WriteRequest, shown: &Finding) -> Result<(), ApiError> {
+    let namespace = source_namespace(request, shown).await?;
+    let edit = |mark: &mut Mark| {
+        record_namespace(mark, namespace.as_ref());
+        if shown.remedy == Remedy::Prune {
+            mark.unbind(&shown.member);
+        }
+    };
+    update_mark(request, &edit).await.map(drop)
+}
+
+/// The source's copy of the object's namespace, if there is one and the caller may read it.
+async fn source_namespace(
+    request: &WriteRequest,
+    shown: &Finding,
+) -> Result<Option<Value>, ApiError> {
+    let Some(name) = &shown.object.namespace else {
+        return Ok(None);
+    };
+    let get = request.get_metadata(super::surroundings::namespace_target(name));
+    let copies = request
+        .gather([member_named(&request.scope, &shown.from)?], &get)
+        .await?;
+    Ok(copies.found.into_iter().next().map(|copy| copy.object))
+}
+
+fn record_namespace(mark: &mut Mark, namespace: Option<&Value>) {
+    if let Some(namespace) = namespace {
+        mark.within = object::annotation(namespace, PLACEMENT).map(str::to_owned);
     }
 }
 
-/// Writes one member's copy.
-struct Writer<'a> {
-    member: &'a ScopeMember,
-    origin: &'a Request,
-    target: Target,
-}
-
-impl Writer<'_> {
-    async fn create(&self, mut copy: Value, source: &Value) -> Result<Vec<String>, ApiError> {
-        object::take(&mut copy, &["metadata", "managedFields"]);
-        let owners = object::get_mut(&mut copy, &["metadata", "ownerReferences"]);
-        for owner in owners.and_then(Value::as_array_mut).into_iter().flatten() {
-            let uid = self.uid_of(owner).await?;
-            object::set(owner, &["uid"], uid);
+impl Remedy {
+    /// The method of the request that carries the remedy out.
+    fn method(self) -> http::Method {
+        match self {
+            Self::Create => http::Method::POST,
+            Self::Update | Self::Dismiss | Self::Leave => http::Method::PUT,
+            Self::Delete | Self::Prune => http::Method::DELETE,
         }
-        self.write(Method::POST, &copy, source).await
-    }
-
-    /// The member's own uid of an owner, without which its garbage collector would delete the copy.
-    async fn uid_of(&self, owner: &Value) -> Result<Value, ApiError> {
-        let text = |key: &str| owner[key].as_str().unwrap_or_default();
-        let unknown = |why: &dyn std::fmt::Display| {
-            ApiError::bad_request(format!(
-                "its owner {} {:?} cannot be found there: {why}",
-                text("kind"),
-                text("name")
-            ))
-        };
-        let offer = self.member.translator.offers().current();
-        let offered = offer
-            .lookup_kind(text("apiVersion"), text("kind"))
-            .ok_or_else(|| unknown(&"the kind is not served"))?;
-        let namespace = self
-            .target
-            .namespace
-            .as_deref()
-            .filter(|_| offered.resource.namespaced);
-        let get = self.origin.derive(
-            Method::GET,
-            offered
-                .resource
-                .target()
-                .in_namespace(namespace)
-                .named(text("name")),
-        );
-        let found = Reply::read(self.member.call(get).await?)
-            .await
-            .map_err(|error| unknown(&error))?;
-        Ok(found.body["metadata"]["uid"].clone())
-    }
-
-    /// Whoever writes a field owns it, so the next server-side apply would conflict on this member
-    /// alone. Where the source has been applied, the copy therefore gets the source's field managers.
-    async fn write(
-        &self,
-        method: Method,
-        copy: &Value,
-        source: &Value,
-    ) -> Result<Vec<String>, ApiError> {
-        let mut written = self.send(method, Format::Json, copy).await?;
-        let managers = source["metadata"]["managedFields"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        let managers: Vec<_> = managers
-            .filter(|entry| entry["subresource"].is_null())
-            .collect();
-        if managers.iter().any(|entry| entry["operation"] == "Apply") {
-            let patch = json!({"metadata": {"uid": written.body["metadata"]["uid"], "managedFields": managers}});
-            if let Err(error) = self.send(Method::PATCH, Format::MergePatch, &patch).await {
-                written.warnings.push(format!(
-                    "the next server-side apply may need --force-conflicts: {error}"
-                ));
-            }
-        }
-        Ok(written.warnings)
-    }
-
-    async fn send(&self, method: Method, format: Format, body: &Value) -> Result<Reply, ApiError> {
-        let name = self.target.name.clone().filter(|_| method != Method::POST);
-        let request = self.origin.derive(
-            method,
-            Target {
-                name,
-                ..self.target.clone()
-            },
-        );
-        let request = request.with_query(Query::default().with("fieldManager", "kubemeld-sync"));
-        Reply::read(self.member.call(request.with_body(format, body)).await?).await
     }
 }

@@ -1,0 +1,11 @@
+//! What each member should hold of an object. Everything here is pure.
+//!
+//! [`schedule`] is the one function that decides it. Writes, reads, readiness and `sync` all ask it.
+
+pub(crate) mod copy;
+pub(crate) mod last_applied;
+pub(crate) mod mark;
+pub(crate) mod placement;
+mod schedule;
+
+pub(crate) use schedule::{Binding, Candidate, MemberId, NamespacePlacement, schedule};

@@ -1,0 +1,141 @@
+//! The way of every write: plan, dry run, lock, record, execute.
+//!
+//! A write is planned and tried as a dry run before it takes its object's lock, so a caller whom
+//! the members refuse holds up nobody. If another write may have got in between, it is planned
+//! again under the lock. So a write that any member would refuse changes none, and one that is cut
+//! short is finished from the journal.
+
+use super::execute::Ending;
+use super::journal::live;
+use super::plan::Plan;
+use super::request::WriteRequest;
+use super::retry::Retry;
+use super::{dry_run, reviews};
+use crate::api::ApiError;
+use crate::journal::ObjectLock;
+
+/// A write that has been made, and that still holds its lock unless it was a dry run.
+pub(in crate::fleet) struct Committed<'a> {
+    plan: Plan,
+    pub(in crate::fleet) lock: Option<ObjectLock<'a>>,
+}
+
+impl Committed<'_> {
+    pub(in crate::fleet) async fn release(self) -> Plan {
+        if let Some(lock) = self.lock {
+            lock.release().await;
+        }
+        self.plan
+    }
+}
+
+pub(in crate::fleet) async fn commit<F>(
+    request: &WriteRequest,
+    planner: impl Fn(WriteRequest) -> F,
+) -> Result<Committed<'_>, ApiError>
+where
+    F: Future<Output = Result<Plan, ApiError>>,
+{
+    let mut ticket = request.scope.journal.ticket(request.object_key());
+    let unlocked = match request.in_time(prepare(request, &planner, None)).await {
+        Ok(plan) if request.dry_run => return Ok(Committed { plan, lock: None }),
+        Ok(plan) => Some(plan),
+        // The error may only be due to another write that was under way.
+        Err(error)
+            if !request.dry_run && !ticket.is_undisturbed() && !request.view.is_local_kind() =>
+        {
+            reviews::unless_forbidden(request, error).await?;
+            None
+        }
+        Err(error) => return Err(error),
+    };
+    request
+        .in_time(request.unless_abandoned(ticket.wait_for_turn()))
+        .await?;
+    // A write to one member's own object needs no entry, so an election goes on without the journal.
+    let is_local =
+        request.view.is_local_kind() && unlocked.as_ref().is_some_and(Plan::has_one_target);
+    let admission = match is_local {
+        true => request.in_time(live::admit_locally(ticket)).await?,
+        false => {
+            request
+                .in_time(live::admit(&request.scope, ticket, request.target()))
+                .await?
+        }
+    };
+    tracing::debug!(behind = ?admission.behind, admission.is_undisturbed, "locked the object");
+    let mut locked = request.clone();
+    locked.behind = admission.behind;
+    let lock = admission.lock;
+    let made = async {
+        let mut plan = match unlocked {
+            Some(plan) if admission.is_undisturbed => plan,
+            earlier => locked.in_time(prepare(&locked, &planner, earlier)).await?,
+        };
+        let mut retry = Retry::new();
+        loop {
+            locked.check_still_wanted()?;
+            match Box::pin(live::execute(
+                &locked.scope,
+                &locked.origin,
+                &mut plan,
+                &lock,
+            ))
+            .await?
+            {
+                Ending::Done => return Ok(plan),
+                Ending::Conflict(conflict) => retry.pause_after(conflict).await?,
+            }
+            plan = locked.in_time(prepare(&locked, &planner, None)).await?;
+        }
+    };
+    match made.await {
+        Ok(plan) => Ok(Committed {
+            plan,
+            lock: Some(lock),
+        }),
+        Err(error) => {
+            lock.release().await;
+            Err(error)
+        }
+    }
+}
+
+/// Plans the write and has every member try it. `earlier` is a plan that has passed its dry run,
+/// and is kept if the copies have not changed since.
+async fn prepare<F>(
+    request: &WriteRequest,
+    planner: &impl Fn(WriteRequest) -> F,
+    mut earlier: Option<Plan>,
+) -> Result<Plan, ApiError>
+where
+    F: Future<Output = Result<Plan, ApiError>>,
+{
+    let (scope, mut retry) = (&*request.scope, Retry::new());
+    loop {
+        let mut plan = Box::pin(planner(request.clone())).await?;
+        if let Some(earlier) = earlier
+            .take()
+            .filter(|earlier| earlier.has_same_copies(&plan))
+        {
+            return Ok(earlier);
+        }
+        tracing::debug!(
+            verb = plan.operation.verb(),
+            members = ?scope.names_of(plan.writes.iter().map(|write| write.member)),
+            queued = ?scope.names_of(plan.queued.iter().map(|write| write.member)),
+            "planned the write"
+        );
+        match Box::pin(dry_run::run(
+            scope,
+            &request.origin,
+            &mut plan,
+            request.dry_run,
+        ))
+        .await?
+        {
+            Ending::Done => return Ok(plan),
+            Ending::Conflict(conflict) => retry.pause_after(conflict).await?,
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! One member's part in a write, and the states that it goes through.
+
+use serde_json::Value;
+
+use crate::api::{ApiError, Reply};
+use crate::fleet::binding::MemberId;
+use crate::fleet::change::Change;
+
+/// Each uid by which the client refers to an object, with that object's uid on one member.
+pub(in crate::fleet) type Uids = Vec<(String, String)>;
+
+#[derive(Clone, Debug)]
+pub(in crate::fleet) struct MemberWrite {
+    pub(super) member: MemberId,
+    /// The member's copy as it was last read; `None` if the member is to get one.
+    pub(super) copy: Option<Value>,
+    /// The copy's generation when the write was planned.
+    pub(super) generation: Option<i64>,
+    pub(super) uids: Uids,
+    pub(super) state: State,
+    /// What the member answered to the write, or else to its dry run.
+    pub(super) reply: Option<Reply>,
+    /// What a later write has done to this copy already, which this write must not undo.
+    pub(super) later: Option<Change>,
+    pub(super) failure: Option<ApiError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    /// The write has yet to be sent.
+    Pending,
+    /// The write has yet to be sent, to a member whose webhook cannot take a dry run.
+    NoDryRun,
+    /// The copy is as the write wants it already.
+    Unchanged,
+    Written,
+    /// The copy was deleted meanwhile, or the member lacks the namespace.
+    Gone,
+    /// The member failed, and is to get the write from the journal.
+    Unavailable,
+    /// The member that was written first failed, and may or may not have the write.
+    Unknown,
+    /// The member refused the write, although its dry run had passed.
+    Refused,
+}
+
+/// The part of a member that was down when the write was planned. It goes only to the journal.
+#[derive(Clone, Debug)]
+pub(in crate::fleet) struct QueuedWrite {
+    pub(super) member: MemberId,
+    pub(super) why: ApiError,
+    /// Whether the member is to get a copy if it has none.
+    pub(super) adds: bool,
+    /// Whether the member should have a copy.
+    pub(super) is_expected: bool,
+}
+
+impl MemberWrite {
+    pub(super) fn new(member: MemberId, copy: Option<Value>, uids: Uids) -> Self {
+        let generation = copy
+            .as_ref()
+            .and_then(|it| it["metadata"]["generation"].as_i64());
+        Self {
+            member,
+            copy,
+            generation,
+            uids,
+            state: State::Pending,
+            reply: None,
+            later: None,
+            failure: None,
+        }
+    }
+
+    pub(super) fn fail(&mut self, state: State, failure: ApiError) {
+        (self.state, self.reply, self.failure) = (state, None, Some(failure));
+    }
+
+    /// Whether the member should get the write and is not known to have it.
+    pub(super) fn is_undelivered(&self) -> bool {
+        self.is_pending() || self.failure.is_some()
+    }
+
+    pub(super) fn is_pending(&self) -> bool {
+        matches!(self.state, State::Pending | State::NoDryRun)
+    }
+}

@@ -1,0 +1,165 @@
+//! Plans a server-side apply. It stays an apply, so each member tracks who owns which field.
+//!
+//! A manager loses the fields that it stops sending, so every apply repeats the marks.
+
+use serde_json::Value;
+
+use super::adoption::{self, Marking};
+use super::planned::Plan;
+use super::{create, rebind, targets};
+use crate::api::{ApiError, object};
+use crate::fleet::binding::mark::{self, MANAGED, MARK, Mark};
+use crate::fleet::binding::placement::PLACEMENT;
+use crate::fleet::copies::ObjectCopy;
+use crate::fleet::references;
+use crate::fleet::write::assigned::{self, MemberFields};
+use crate::fleet::write::current::CurrentObject;
+use crate::fleet::write::operation::{Action, SendOptions};
+use crate::fleet::write::referents::{self, Referents};
+use crate::fleet::write::request::WriteRequest;
+
+pub(in crate::fleet::write) async fn plan(
+    request: &WriteRequest,
+    mut current: CurrentObject,
+) -> Result<Plan, ApiError> {
+    let mut applied = request.object()?;
+    if object::meta(&applied, "name").is_some() {
+        current.check_name(request, &applied)?;
+    }
+    if current.shown.is_none() && request.subresource().is_none() {
+        return match object::meta(&applied, "uid") {
+            None => create::plan(request, applied).await,
+            Some(uid) => Err(request.conflict(&format!(
+                "uid mismatch: the provided object specified UID {uid}, and no existing object \
+                 was found"
+            ))),
+        };
+    }
+    current.check_preconditions(request, &applied["metadata"])?;
+    current.check_writable(request)?;
+    let marking = Marking::decide(request, &current, object::label(&applied, MANAGED))?;
+    let is_managed = marking.leaves_managed(request, &current);
+    let is_conditional = object::meta(&applied, "resourceVersion").is_some();
+    let shown = current.existing(request)?;
+    let stored_mark = Mark::of(shown, request.kind());
+    let generation = shown["metadata"]["generation"].as_i64();
+    let placement = object::annotation(&applied, PLACEMENT);
+    let is_placed_anew = placement.is_some() && placement != object::annotation(shown, PLACEMENT);
+
+    let referents = referents::named_in(request, &Value::Null, &applied);
+    let referents = Referents::find(request, referents).await?;
+    keep_writable(request, &current, &mut applied);
+    if request.subresource().is_none() {
+        repeat_marks(request, &current, &marking, &mut applied);
+    } else if request.subresource() == Some("scale") {
+        current.read_scales(request).await?;
+    }
+    if is_placed_anew {
+        rebind::widen_scope(request, &mut applied);
+    }
+    let mut plan = Plan::for_copies(request, current, Action::Apply(applied.clone()), &referents)?;
+    plan.operation.generation = generation.filter(|_| request.subresource() == Some("status"));
+    plan.is_conditional = is_conditional;
+    if is_placed_anew {
+        targets::check_placement(request, &applied, &mut plan.warnings)?;
+    }
+    if is_managed && targets::could_widen(request, &plan) {
+        add_missing(request, &mut plan, &applied).await?;
+    }
+    let fresh = rebind::fresh_mark(request, &plan, &applied)
+        .filter(|_| is_managed && marking == Marking::Keep);
+    if let Some(fresh) = fresh.filter(|fresh| Some(fresh) != stored_mark.as_ref()) {
+        // Only a new copy gets this mark with the apply. The others keep their own text.
+        fresh.stamp(&mut applied);
+        plan.operation
+            .seed
+            .iter_mut()
+            .for_each(|seed| fresh.stamp(seed));
+        plan.operation.action = Action::Apply(applied);
+        plan.later_mark = Some(fresh);
+    }
+    Ok(plan)
+}
+
+fn keep_writable(request: &WriteRequest, current: &CurrentObject, applied: &mut Value) {
+    object::set(applied, &["metadata", "name"], current.name.as_str());
+    assigned::strip_system(applied);
+    adoption::strip_reserved(applied);
+    let copies: Vec<&Value> = current.objects().collect();
+    if let Some(home) = copies.first() {
+        MemberFields::of(
+            request.kind(),
+            home,
+            &copies,
+            &request.scope.policy.member_fields,
+        )
+        .strip_echoed(&copies, applied);
+    }
+    if let [copy] = current.copies.found.as_slice() {
+        let member = request.scope.member_name(copy.member);
+        references::to_member(request.group(), request.kind(), applied, member);
+    }
+}
+
+fn repeat_marks(
+    request: &WriteRequest,
+    current: &CurrentObject,
+    marking: &Marking,
+    applied: &mut Value,
+) {
+    match marking {
+        Marking::Adopt(mark) => mark.stamp(applied),
+        Marking::Keep if current.is_managed(request) => {
+            adoption::default_labels(request, applied);
+            object::set(applied, &["metadata", "labels", MANAGED], "true");
+            let mut marked = current.objects().filter(|copy| mark::is_labelled(copy));
+            if let Some(text) = marked.find_map(|copy| object::annotation(copy, MARK)) {
+                object::set_annotation(applied, MARK, text);
+            }
+        }
+        Marking::Keep | Marking::Release => {}
+    }
+}
+
+/// A configuration may be only one manager's part of the object, so a missing copy is made from
+/// what the home's becomes.
+async fn add_missing(
+    request: &WriteRequest,
+    plan: &mut Plan,
+    applied: &Value,
+) -> Result<(), ApiError> {
+    let Some(home) = plan.writes.first() else {
+        return Ok(());
+    };
+    let options = SendOptions {
+        dry_run: true,
+        fenced: false,
+    };
+    let (member, trial) = (
+        home.member,
+        plan.operation.request(&request.origin, home, options),
+    );
+    let Ok(trial) = request.scope.members[member].send(trial).await else {
+        // The dry run meets the same refusal, and knows what to make of it.
+        return targets::widen(request, plan, applied).await;
+    };
+    let copies: Vec<&Value> = plan.current.objects().collect();
+    let member_fields = MemberFields::of(
+        request.kind(),
+        &trial.body,
+        &copies,
+        &request.scope.policy.member_fields,
+    );
+    let becomes = ObjectCopy {
+        member,
+        object: trial.body,
+    };
+    let mut seed = member_fields.seed(&request.view.one_copy(becomes, &plan.current.name).await);
+    if let Some(mark) = Mark::of(applied, request.kind()) {
+        mark.stamp(&mut seed);
+    }
+    targets::widen(request, plan, &seed).await?;
+    // A home that tracks no managers could not tell the new copy that this one owns its fields.
+    plan.operation.seed = Some(seed).filter(|seed| seed["metadata"]["managedFields"].is_array());
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Plans what `sync` does to one member's copy.
+
+use serde_json::{Value, json};
+
+use super::planned::Plan;
+use crate::api::{ApiError, Query, object};
+use crate::fleet::binding::MemberId;
+use crate::fleet::binding::mark::Mark;
+use crate::fleet::change::Change;
+use crate::fleet::copies::{Copies, ObjectCopy};
+use crate::fleet::merge;
+use crate::fleet::write::assigned::{MANAGED_FIELDS, MemberFields};
+use crate::fleet::write::current::CurrentObject;
+use crate::fleet::write::member_write::MemberWrite;
+use crate::fleet::write::operation::{Action, Operation};
+use crate::fleet::write::referents::{self, Referents};
+use crate::fleet::write::request::WriteRequest;
+
+/// One member's copy, and the member that it is brought in line with.
+pub(in crate::fleet) struct Repair<'a> {
+    pub(in crate::fleet) request: &'a WriteRequest,
+    pub(in crate::fleet) copies: &'a Copies,
+    pub(in crate::fleet) member: MemberId,
+    pub(in crate::fleet) source: MemberId,
+}
+
+impl Repair<'_> {
+    /// Gives the member a copy of the source's. `edit` is made to the new copy's mark.
+    pub(in crate::fleet) async fn create(
+        &self,
+        edit: impl FnOnce(&mut Mark),
+    ) -> Result<Plan, ApiError> {
+        let (request, kind) = (self.request, self.request.kind());
+        let source = self
+            .copies
+            .on(self.source)
+            .ok_or_else(|| ApiError::no_such_object(request.target()))?;
+        let copy = ObjectCopy {
+            member: self.source,
+            object: source.clone(),
+        };
+        // As it is shown, it refers to its owners by the uids that every member's can be found by.
+        let shown = request.view.one_copy(copy, request.asked()).await;
+        let stored: Vec<&Value> = self.copies.found.iter().map(|copy| &copy.object).collect();
+        let mut seed = MemberFields::of(kind, source, &stored, &request.scope.policy.member_fields)
+            .seed(&shown);
+        object::take(&mut seed, MANAGED_FIELDS);
+        if let Some(mut mark) = Mark::of(&seed, kind) {
+            mark.bind(
+                request
+                    .scope
+                    .names_of(self.copies.holders().chain([self.member])),
+            );
+            edit(&mut mark);
+            mark.stamp(&mut seed);
+        }
+        let referents =
+            Referents::find(request, referents::named_in(request, &Value::Null, &seed)).await?;
+        let mut plan = self.plan(Action::Create);
+        plan.writes = vec![MemberWrite::new(
+            self.member,
+            None,
+            referents.on(request, self.member)?,
+        )];
+        plan.operation.referents = referents.named().collect();
+        plan.operation.seed = Some(seed);
+        Ok(plan)
+    }
+
+    pub(in crate::fleet) fn update(&self, change: Change) -> Plan {
+        let mut plan = self.plan(Action::Replace(change));
+        plan.is_conditional = true;
+        plan
+    }
+
+    /// A copy that is gone already needs no write.
+    pub(in crate::fleet) fn delete(&self) -> Plan {
+        // Without a policy, a Job would leave its pods.
+        let options =
+            json!({"kind": "DeleteOptions", "apiVersion": "v1", "propagationPolicy": "Background"});
+        let mut plan = self.plan(Action::Delete(options));
+        plan.operation.managed_fields.clear();
+        plan
+    }
+
+    /// Leaves the member as it is.
+    pub(in crate::fleet) fn nothing(&self) -> Plan {
+        let mut plan = self.plan(Action::Patch(Change::default()));
+        plan.writes.clear();
+        plan
+    }
+
+    fn plan(&self, action: Action) -> Plan {
+        let (target, kind) = (self.request.target(), self.request.kind());
+        let entries = self
+            .copies
+            .on(self.source)
+            .and_then(|it| it["metadata"]["managedFields"].as_array());
+        let entries = entries
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry["subresource"].is_null());
+        let operation = Operation {
+            uid: merge::uid(kind, self.copies.on(self.source).into_iter()),
+            options: Query::default().with("fieldManager", "kubemeld-sync"),
+            managed_fields: entries.cloned().collect(),
+            ..Operation::new(target.clone(), kind, action)
+        };
+        let mut plan = Plan::new(CurrentObject::default(), operation);
+        let copy = self.copies.on(self.member).cloned();
+        plan.writes
+            .extend(copy.map(|copy| MemberWrite::new(self.member, Some(copy), Vec::new())));
+        plan.is_repair = true;
+        plan
+    }
+}
