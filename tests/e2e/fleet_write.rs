@@ -1,9 +1,12 @@
 //! Writes at `/`, checked by asking each member directly.
 
+mod applying;
 mod assigned;
+mod binding;
 mod chaos;
 mod concurrency;
 mod go_between;
+mod helm;
 mod journal;
 mod manual;
 mod namesakes;
@@ -12,8 +15,10 @@ mod owners;
 mod pending;
 mod placement;
 mod refusals;
+mod reviews;
 mod throttling;
 mod verbs;
+mod waiting;
 
 use crate::support::*;
 
@@ -87,6 +92,17 @@ impl Pair {
 
     fn kubectl(&self) -> Cli {
         self.proxy.kubectl(V1_34).namespace(&self.namespace)
+    }
+
+    fn kubemeld(&self) -> Cli {
+        kubemeld().env("KUBECONFIG", self.proxy.kubeconfig())
+    }
+
+    /// Syncs the namespace.
+    #[track_caller]
+    fn sync(&self, args: &str) -> String {
+        self.kubemeld()
+            .ok(&format!("sync --yes --namespace {} {args}", self.namespace))
     }
 
     /// Creates a ConfigMap through the proxy, and gives its path.

@@ -2,8 +2,6 @@
 //!
 //! It buffers replies, so it serves no watch.
 
-use std::convert::Infallible;
-
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::TokioIo;
@@ -31,10 +29,10 @@ pub(super) fn before<F: Future<Output = Option<Response>> + Send + 'static>(
                             intercept(request.method().clone(), request.uri().to_string());
                         let client = client.clone();
                         async move {
-                            Ok::<_, Infallible>(match intercepted.await {
-                                Some(answer) => answer,
+                            match intercepted.await {
+                                Some(answer) => Ok(answer),
                                 None => pass_on(&client, request).await,
-                            })
+                            }
                         }
                     });
                 let server = hyper::server::conn::http1::Builder::new();
@@ -45,7 +43,11 @@ pub(super) fn before<F: Future<Output = Option<Response>> + Send + 'static>(
     })
 }
 
-async fn pass_on(member: &lab::Client, request: http::Request<Incoming>) -> Response {
+/// An error closes the connection, as a member that cannot be reached does.
+async fn pass_on(
+    member: &lab::Client,
+    request: http::Request<Incoming>,
+) -> Result<Response, String> {
     let (parts, body) = request.into_parts();
     let mut passed = member.request(parts.method, &parts.uri.to_string());
     for name in ["accept", "content-type"] {
@@ -54,11 +56,15 @@ async fn pass_on(member: &lab::Client, request: http::Request<Incoming>) -> Resp
         }
     }
     let body = body.collect().await.unwrap().to_bytes();
-    let real = passed.body(body).send().await.unwrap();
+    let real = passed
+        .body(body)
+        .send()
+        .await
+        .map_err(|error| error.to_string())?;
     let reply = http::Response::builder()
         .status(real.status())
         .header("Content-Type", "application/json");
-    reply
+    Ok(reply
         .body(real.bytes().await.unwrap_or_default().into())
-        .unwrap()
+        .unwrap())
 }

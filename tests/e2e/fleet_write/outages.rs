@@ -27,13 +27,21 @@ pub(super) fn assert_queued(reply: &Reply) {
     );
 }
 
-/// Returns once `west` has had every write that can be replayed, since it gets a new one last.
+/// Returns once `west` is up and has had every write that can be replayed.
 pub(super) fn drain(pair: &Pair) {
     let (name, all) = (unique("drained"), pair.path("configmaps"));
     eventually("a write to pass", || {
         pair.fleet.post(&all, &config_map(&name, json!({}))).code == 201
     });
     eventually_eq(|| pair.holders(&format!("{all}/{name}")), [true, true]);
+    eventually("the other namespaces' queues to end", || {
+        let status = pair.fleet.get("/kubemeld/v1/status").ok();
+        status["pending"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|write| write["held"].is_string())
+    });
 }
 
 #[test]

@@ -37,11 +37,7 @@ fn a_rollout_waits_for_a_copy_whose_write_is_held() {
     let mut rollout = pair.kubectl().spawn("rollout status deployment/web");
     rollout.wait_for("Waiting for deployment spec update");
 
-    let sync = kubemeld().env("KUBECONFIG", pair.proxy.kubeconfig());
-    sync.ok(&format!(
-        "sync --from east --yes --namespace {}",
-        pair.namespace
-    ));
+    pair.sync("--from east");
     assert_has(&rollout.finish().ok(), &["successfully rolled out"]);
     assert_eq!(
         pair.each(&path, "/spec/template/spec/containers/0/image"),

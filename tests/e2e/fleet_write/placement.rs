@@ -62,17 +62,18 @@ fn an_annotation_narrows_by_names_or_labels_and_only_widening_moves_copies() {
         fleet.delete(&path).ok();
     }
 
-    // Placement never exceeds the scope that an object was created in.
+    // An object stays in the scope that it was created in, until a wider scope places it.
     pair.proxy
         .context("fleets/eu")
         .post(&all, &config_map("eu", json!({})))
         .ok();
-    place(fleet, &format!("{all}/eu"), json!("east,west")).ok();
     let applied = config_map("eu", json!({"k": "1"}));
     fleet
         .patch(&format!("{all}/eu?fieldManager=test"), APPLY, &applied)
         .ok();
     assert_eq!(pair.holders(&format!("{all}/eu")), [false, true]);
+    place(fleet, &format!("{all}/eu"), json!("east,west")).ok();
+    assert_eq!(pair.each(&format!("{all}/eu"), "/data/k"), ["1", "1"]);
 }
 
 #[test]

@@ -284,7 +284,7 @@ fn finalizers_and_delete_options_act_on_each_copy() {
         finalizers(),
         [json!(["x.io/c"]), json!(["x.io/own", "x.io/c"])]
     );
-    fleet.patch(&path, MERGE, &set(Value::Null)).ok();
+    fleet.patch(&path, JSON_PATCH, &by_index).ok();
     assert_eq!(pair.holders(&path), [false, true]);
     assert_eq!(
         pair.west.get(&path).ok()["metadata"]["finalizers"],
