@@ -1,21 +1,27 @@
-//! Fields that each member fills in by itself, and that must not travel to another member. Pure.
+//! Decides which fields of an object belong to each member, and not to the fleet. Pure.
 //!
-//! A change leaves alone what the client did not touch, so most writes need none of this. It is
-//! for the cases where a whole object travels: a patch or an applied configuration that repeats
-//! what the client read, and a copy made from another copy.
+//! What a member's server or controllers wrote (addresses, selectors, tokens, an injected CA bundle)
+//! is never copied to another member, overwritten by `sync` or reported as drift. A field is the
+//! member's if the config's `memberFields` names it, or if the built-in [`table`] or a controller's
+//! entry in `managedFields` does and nothing shows that a client of the fleet chose its value.
 
+mod evidence;
+mod managers;
+mod place;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::api::object;
 use crate::fleet::merge;
-use crate::fleet::references::visit;
+pub(crate) use evidence::LAST_APPLIED;
+use evidence::{Evidence, FINALIZERS};
+use place::Place;
 
-/// A place in an object; `*` stands for every element of a list.
-type Path = &'static [&'static str];
-
-const FINALIZERS: Path = &["metadata", "finalizers"];
-pub(crate) const MANAGED_FIELDS: Path = &["metadata", "managedFields"];
-pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(crate) const MANAGED_FIELDS: &[&str] = &["metadata", "managedFields"];
 
 /// The part of `metadata` that the API server alone writes.
 const SYSTEM: [&str; 7] = [
@@ -28,77 +34,127 @@ const SYSTEM: [&str; 7] = [
     "selfLink",
 ];
 
-fn paths(kind: &str, object: &Value) -> &'static [Path] {
-    let group = object::split_api_version(object["apiVersion"].as_str().unwrap_or_default()).0;
-    match (group, kind) {
-        ("", "Service") => &[
-            &["spec", "clusterIP"],
-            &["spec", "clusterIPs"],
-            &["spec", "ipFamilies"],
-            &["spec", "healthCheckNodePort"],
-            &["spec", "ports", "*", "nodePort"],
-        ],
-        ("", "PersistentVolumeClaim") => &[
-            &["spec", "volumeName"],
-            &["spec", "storageClassName"],
-            &["metadata", "annotations", "pv.kubernetes.io/bind-completed"],
-            &[
-                "metadata",
-                "annotations",
-                "pv.kubernetes.io/bound-by-controller",
-            ],
-            &[
-                "metadata",
-                "annotations",
-                "volume.kubernetes.io/selected-node",
-            ],
-            &[
-                "metadata",
-                "annotations",
-                "volume.kubernetes.io/storage-provisioner",
-            ],
-            &[
-                "metadata",
-                "annotations",
-                "volume.beta.kubernetes.io/storage-provisioner",
-            ],
-        ],
-        ("", "ServiceAccount") => &[&["secrets"]],
-        ("", "Secret") if object["type"] == "kubernetes.io/service-account-token" => &[
-            &["data"],
-            &[
-                "metadata",
-                "annotations",
-                "kubernetes.io/service-account.uid",
-            ],
-        ],
-        ("batch", "Job") if object["spec"]["manualSelector"] != true => &[
-            &["spec", "selector"],
-            &["metadata", "labels", "controller-uid"],
-            &["metadata", "labels", "batch.kubernetes.io/controller-uid"],
-            &["spec", "template", "metadata", "labels", "controller-uid"],
-            &[
-                "spec",
-                "template",
-                "metadata",
-                "labels",
-                "batch.kubernetes.io/controller-uid",
-            ],
-        ],
-        ("apps" | "extensions", "Deployment") => &[&[
-            "metadata",
-            "annotations",
-            "deployment.kubernetes.io/revision",
-        ]],
-        ("apps" | "extensions", "DaemonSet") => &[&[
-            "metadata",
-            "annotations",
-            "deprecated.daemonset.template.generation",
-        ]],
-        ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
-            &[&["rules"]]
+/// One entry of the config's `memberFields`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct MemberFieldRule {
+    /// `None` stands for any group.
+    group: Option<String>,
+    kind: String,
+    places: Vec<Place>,
+}
+
+impl MemberFieldRule {
+    /// The error names a path that cannot be used, and says why.
+    #[allow(dead_code)] // TRANSITION
+    pub(crate) fn new(group: Option<&str>, kind: &str, paths: &[String]) -> Result<Self, String> {
+        let parse = |path: &String| {
+            let place = place::parse(path).map_err(|why| format!("{path:?}: {why}"))?;
+            if place::hides_identity(&place) {
+                return Err(format!(
+                    "{path:?}: every copy needs its kind, its name and kubemeld's marks; of metadata, name single labels or annotations"
+                ));
+            }
+            Ok(place)
+        };
+        Ok(Self {
+            group: group.map(str::to_owned),
+            kind: kind.to_owned(),
+            places: paths.iter().map(parse).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+/// The fields of one object that are each member's own.
+#[derive(Debug)]
+pub(crate) struct MemberFields {
+    places: IndexSet<Place>,
+    /// The finalizers that belong to the fleet. Any other is a member's.
+    fleet_finalizers: Vec<Value>,
+}
+
+impl MemberFields {
+    /// `object` is one of the `copies`, or what a write makes of one.
+    pub(crate) fn of(
+        kind: &str,
+        object: &Value,
+        copies: &[&Value],
+        rules: &[MemberFieldRule],
+    ) -> Self {
+        let group = table::group(object);
+        let rules = rules
+            .iter()
+            .filter(|rule| rule.kind == kind && rule.group.as_ref().is_none_or(|it| it == group));
+        let mut fields = Self {
+            places: rules.flat_map(|rule| rule.places.clone()).collect(),
+            fleet_finalizers: Vec::new(),
+        };
+        let table = table::fields(kind, object);
+        let finalizers = object["metadata"]["finalizers"].as_array();
+        let states: Vec<&Value> = copies.iter().copied().chain([object]).collect();
+        let has_controller = states.iter().any(|it| managers::has_controller(it));
+        if table.is_empty() && finalizers.is_none() && !has_controller {
+            return fields;
         }
-        _ => &[],
+
+        let evidence = Evidence::new(copies, &states);
+        let mut listed = IndexSet::new();
+        for (path, origin) in table {
+            let Ok(pattern) = place::parse(path) else {
+                continue;
+            };
+            for place in states.iter().flat_map(|it| place::expand(&pattern, it)) {
+                if listed.insert(place.clone()) && evidence.is_members(&place, *origin) {
+                    fields.places.insert(place);
+                }
+            }
+        }
+        let written = evidence.written_by_controllers();
+        (fields.places).extend(written.filter(|place| !listed.contains(place)));
+        let finalizers = finalizers.into_iter().flatten();
+        let chosen = finalizers.filter(|name| evidence.is_fleet_finalizer(name));
+        fields.fleet_finalizers = chosen.cloned().collect();
+        fields
+    }
+
+    /// Removes the member's fields from a copy, a manifest or a patch, and with them the lists in
+    /// `metadata` whose items differ from member to member.
+    pub(crate) fn strip(&self, part: &mut Value) {
+        for place in &self.places {
+            place::remove(part, place);
+        }
+        for list in [FINALIZERS, MANAGED_FIELDS, &["metadata", "ownerReferences"]] {
+            object::take(part, list);
+        }
+    }
+
+    /// Removes from an applied configuration the member's fields in which it only repeats what the
+    /// client read of the home, where other copies hold something else.
+    pub(crate) fn strip_echoed(&self, copies: &[&Value], applied: &mut Value) {
+        let Some((home, others)) = copies.split_first() else {
+            return;
+        };
+        for place in self.places.iter().flat_map(|it| place::expand(it, home)) {
+            let own = place::get(home, &place);
+            let differs = others.iter().any(|copy| place::get(copy, &place) != own);
+            if differs && place::get(applied, &place) == own {
+                place::remove(applied, &place);
+            }
+        }
+    }
+
+    /// `object` as another member can create it.
+    pub(crate) fn seed(&self, object: &Value) -> Value {
+        let mut seed = object.clone();
+        strip_system(&mut seed);
+        object::take(&mut seed, &["status"]);
+        for place in &self.places {
+            place::remove(&mut seed, place);
+        }
+        match self.fleet_finalizers.as_slice() {
+            [] => drop(object::take(&mut seed, FINALIZERS)),
+            chosen => object::set(&mut seed, FINALIZERS, chosen),
+        }
+        seed
     }
 }
 
@@ -113,145 +169,28 @@ pub(crate) fn strip_system(object: &mut Value) {
     }
 }
 
-/// Removes from `part` what members assign to an object like `home`, and their own list items.
-pub(crate) fn strip(kind: &str, home: &Value, part: &mut Value) {
-    let lists = [FINALIZERS, MANAGED_FIELDS, &["metadata", "ownerReferences"]];
-    for path in paths(kind, home).iter().chain(&lists) {
-        remove(part, path);
-    }
-}
-
-/// Removes from an applied configuration what only repeats the home's assignments.
-pub(crate) fn strip_echoed(kind: &str, copies: &[&Value], applied: &mut Value) {
-    let Some(home) = copies.first() else {
-        return;
-    };
-    for path in paths(kind, home) {
-        let homes = values(home, path);
-        let is_echo = values(applied, path).iter().all(|it| homes.contains(it));
-        if is_echo && !are_equal(copies, path) {
-            remove(applied, path);
-        }
-    }
-}
-
-/// `object` as another member can create it. `copies` are those that exist.
-pub(crate) fn portable(kind: &str, object: &Value, copies: &[&Value]) -> Value {
-    let applied = object::annotation(object, LAST_APPLIED).unwrap_or_default();
-    let applied: Value = serde_json::from_str(applied).unwrap_or_default();
-    let mut portable = object.clone();
-    strip_system(&mut portable);
-    object::take(&mut portable, &["status"]);
-    for path in paths(kind, object).iter().chain([&FINALIZERS]) {
-        let is_chosen = (copies.len() > 1 && are_equal(copies, path))
-            || !values(&applied, path).is_empty()
-            || values(object, path)
-                .iter()
-                .any(|value| *value == "None" || value[0] == "None")
-            || is_owned_by_a_client(object, path);
-        if !is_chosen {
-            remove(&mut portable, path);
-        }
-    }
-    portable
-}
-
 /// Whether an entry of `managedFields` is the one that client-side apply wrote under.
-pub(super) fn is_client_side_applier(entry: &Value) -> bool {
+pub(crate) fn is_client_side_applier(entry: &Value) -> bool {
     let annotations = &entry["fieldsV1"]["f:metadata"]["f:annotations"];
     entry["operation"] == "Update" && annotations.get(format!("f:{LAST_APPLIED}")).is_some()
 }
 
-/// Allocations belong to no field manager, and bindings to the member's controllers.
-fn is_owned_by_a_client(object: &Value, path: Path) -> bool {
-    fn owns(fields: &Value, path: &[&str]) -> bool {
-        match path.split_first() {
-            None => fields.is_object(),
-            Some((&"*", rest)) => {
-                let mut items = fields.as_object().into_iter().flat_map(|it| it.values());
-                items.any(|item| owns(item, rest))
-            }
-            Some((key, rest)) => owns(&fields[format!("f:{key}")], rest),
-        }
-    }
-    let Some(entries) = object["metadata"]["managedFields"].as_array() else {
-        // Where nothing tells, a claim that stays pending is better than one of the wrong class.
-        return path.last() == Some(&"storageClassName");
-    };
-    entries.iter().any(|entry| {
-        let manager = entry["manager"].as_str().unwrap_or_default();
-        // Any controller may have added a finalizer.
-        let is_client =
-            entry["operation"] == "Apply" || path != FINALIZERS && !manager.starts_with("kube-");
-        is_client && owns(&entry["fieldsV1"], path)
-    })
+#[allow(dead_code)] // TRANSITION: strip -> MemberFields::strip
+pub(crate) fn strip(kind: &str, home: &Value, part: &mut Value) {
+    let mut bare = home.clone();
+    object::take(&mut bare, MANAGED_FIELDS);
+    object::take_annotation(&mut bare, LAST_APPLIED);
+    MemberFields::of(kind, &bare, &[&bare], &[]).strip(part);
 }
 
-fn are_equal(copies: &[&Value], path: Path) -> bool {
-    let mut each = copies.iter().map(|copy| values(copy, path));
-    let first = each.next();
-    each.all(|other| Some(other) == first)
-}
-
-fn values<'a>(value: &'a Value, path: &[&str]) -> Vec<&'a Value> {
-    match (path.split_first(), value) {
-        (_, Value::Null) => Vec::new(),
-        (None, value) => vec![value],
-        (Some((&"*", rest)), Value::Array(items)) => {
-            items.iter().flat_map(|item| values(item, rest)).collect()
-        }
-        (Some((key, rest)), value) => values(&value[key], rest),
+#[allow(dead_code)] // TRANSITION: strip_echoed -> MemberFields::strip_echoed
+pub(crate) fn strip_echoed(kind: &str, copies: &[&Value], applied: &mut Value) {
+    if let Some(home) = copies.first() {
+        MemberFields::of(kind, home, copies, &[]).strip_echoed(copies, applied);
     }
 }
 
-fn remove(object: &mut Value, path: Path) {
-    if let Some((last, parents)) = path.split_last() {
-        visit(object, parents, &mut |parent| {
-            drop(object::take(parent, &[last]))
-        });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn service(address: &str, node_port: u16) -> Value {
-        let spec = json!({"clusterIP": address, "ports": [{"port": 80, "nodePort": node_port}]});
-        json!({"apiVersion": "v1", "metadata": {"uid": "u"}, "spec": spec, "status": {}})
-    }
-
-    #[test]
-    fn a_new_copy_gets_only_what_a_client_chose() {
-        let (home, other) = (service("10.0.0.1", 30001), service("10.1.0.1", 30001));
-        let headless = service("None", 30001);
-        let cases = [
-            (vec![&home], json!({"ports": [{"port": 80}]})),
-            (
-                vec![&home, &other],
-                json!({"ports": [{"port": 80, "nodePort": 30001}]}),
-            ),
-            (
-                vec![&headless],
-                json!({"clusterIP": "None", "ports": [{"port": 80}]}),
-            ),
-        ];
-        for (copies, spec) in cases {
-            let want = json!({"apiVersion": "v1", "metadata": {}, "spec": spec});
-            assert_eq!(portable("Service", copies[0], &copies), want);
-        }
-    }
-
-    #[test]
-    fn an_applied_value_stays_unless_it_is_the_homes_own() {
-        let (home, other) = (service("10.0.0.1", 30001), service("10.1.0.1", 30002));
-        let mut applied = service("10.0.0.1", 30080);
-        strip_echoed("Service", &[&home, &other], &mut applied);
-        assert_eq!(
-            applied["spec"],
-            json!({"ports": [{"port": 80, "nodePort": 30080}]})
-        );
-    }
+#[allow(dead_code)] // TRANSITION: portable -> MemberFields::seed
+pub(crate) fn portable(kind: &str, object: &Value, copies: &[&Value]) -> Value {
+    MemberFields::of(kind, object, copies, &[]).seed(object)
 }
