@@ -3,6 +3,7 @@
 mod check;
 mod convert;
 mod diff;
+mod failure;
 mod kubeconfig;
 mod members;
 mod output;
@@ -14,10 +15,11 @@ mod status;
 mod sync;
 mod versions;
 
-use std::fmt::Display;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use failure::Failure;
 
 /// One Kubernetes API endpoint in front of many clusters, in whichever apiVersion the client speaks
 #[derive(Debug, Parser)]
@@ -53,22 +55,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// Why a command failed, in words for the person who ran it. The exit status is 1.
-#[derive(Debug)]
-struct Failure(String);
-
-impl Failure {
-    fn new(message: impl Display) -> Self {
-        Self(message.to_string())
-    }
-}
-
-impl<E: std::error::Error> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self::new(error)
-    }
-}
-
 /// Runs the `kubemeld` command with this process's arguments.
 pub fn main() -> ExitCode {
     run(Cli::parse().command).unwrap_or_else(|Failure(message)| {
@@ -99,7 +85,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
 }
 
 fn block_on(command: impl Future<Output = Result<ExitCode, Failure>>) -> Result<ExitCode, Failure> {
-    // It only probes members and follows their discovery; clients are served by other threads.
+    // This runtime only probes members and follows their discovery; other threads serve clients.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()

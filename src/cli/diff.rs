@@ -39,7 +39,7 @@ impl Extent {
             ("labelSelector", self.selector.as_deref()),
         ] {
             match value {
-                // More likely an unset variable than a wish for everything.
+                // An empty value is more likely an unset variable than a request for everything.
                 Some("") => {
                     return Err(Failure::new(
                         "--from, --namespace and --selector cannot be empty",
@@ -66,7 +66,8 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
     args.proxy
         .output
         .print(&drift, || match &drift.findings[..] {
-            [] => "No differences found.\n".to_owned(),
+            [] if drift.unread.is_empty() => "No differences found.\n".to_owned(),
+            [] => "No differences in what could be compared.\n".to_owned(),
             findings => describe(findings, wants_colour(&std::io::stdout())),
         })?;
     Ok(running::exit_code(
@@ -79,9 +80,12 @@ pub(super) fn wants_colour(stream: &impl IsTerminal) -> bool {
     !is_set("NO_COLOR") && (stream.is_terminal() || is_set("CLICOLOR_FORCE"))
 }
 
-/// A line for each finding, and under it the diff if it has one.
+/// A line for each finding, and under it the finding's diff or what its deletion takes along.
 pub(super) fn describe(findings: &[Finding], coloured: bool) -> String {
     const BOLD: u8 = 1;
+    const RED: u8 = 31;
+    const GREEN: u8 = 32;
+    const CYAN: u8 = 36;
     let paint = |style: Option<u8>, line: &str| match style.filter(|_| coloured) {
         Some(style) => format!("\x1b[{style}m{}\x1b[0m\n", text::printable(line)),
         None => text::printable(line) + "\n",
@@ -94,13 +98,17 @@ pub(super) fn describe(findings: &[Finding], coloured: bool) -> String {
         from,
         why,
         diff,
+        takes,
         ..
     } in findings
     {
         text += &paint(Some(BOLD), &format!("{remedy} {object} on {member}: {why}"));
+        for taken in takes {
+            text += &paint(Some(RED), &format!("  also deletes {taken}"));
+        }
         if !diff.is_empty() {
             for line in format!("--- {member}\n+++ {from}\n{diff}").lines() {
-                let colour = [('-', 31), ('+', 32), ('@', 36)]
+                let colour = [('-', RED), ('+', GREEN), ('@', CYAN)]
                     .into_iter()
                     .find(|(sign, _)| line.starts_with(*sign));
                 text += &paint(colour.map(|(_, colour)| colour), line);

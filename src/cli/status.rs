@@ -1,5 +1,5 @@
-//! `kubemeld status`: the members' health, the writes that some member has not got, and who still
-//! uses versions that Kubernetes has removed.
+//! `kubemeld status`: the members' health, the writes that some member has not got, the retained
+//! fields that can now take effect, and who still uses versions that Kubernetes has removed.
 
 use std::process::ExitCode;
 
@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{Failure, output, running};
 use crate::api::Query;
 use crate::fleet::sync::PREFIX;
-use crate::fleet::sync::report::{MemberStatus, Pending, Status};
+use crate::fleet::sync::report::{Dormant, DormantFields, MemberStatus, Pending, Status};
 use crate::server::{REMOVED_VERSIONS_PATH, RemovedVersionUse};
 
 #[derive(Deserialize)]
@@ -28,13 +28,29 @@ pub(super) async fn run(args: running::Args) -> Result<ExitCode, Failure> {
         Err(error) if error.code() == StatusCode::FORBIDDEN => None,
         Err(error) => return Err(error.into()),
     };
-    let report =
-        json!({"members": status.members, "pending": status.pending, "removedVersions": removed});
+    let Dormant { dormant, unread } = match proxy.get("dormant", &query).await {
+        // The proxy is of an earlier release than this command.
+        Err(error) if error.is_not_found() => Dormant::default(),
+        searched => searched?,
+    };
+    for problem in &unread {
+        output::note(&format!("warning: {problem}"));
+    }
+    let report = json!({
+        "members": status.members,
+        "pending": status.pending,
+        "dormant": dormant,
+        "unread": unread,
+        "removedVersions": removed,
+    });
     args.output.print(&report, || {
-        text(&status) + &removed_table(removed.as_deref().unwrap_or_default())
+        let removed = removed_table(removed.as_deref().unwrap_or_default());
+        text(&status) + &dormant_table(&dormant) + &removed
     })?;
     let are_up = status.members.iter().all(|member| member.problem.is_none());
-    Ok(running::exit_code(are_up && status.pending.is_empty()))
+    Ok(running::exit_code(
+        are_up && status.pending.is_empty() && dormant.is_empty(),
+    ))
 }
 
 fn text(status: &Status) -> String {
@@ -71,6 +87,26 @@ fn text(status: &Status) -> String {
         text += "\nA held write waits for you: `kubemeld sync --from MEMBER` settles it in favour of that member.\n";
     }
     text
+}
+
+fn dormant_table(dormant: &[DormantFields]) -> String {
+    if dormant.is_empty() {
+        return String::new();
+    }
+    let row = |it: &DormantFields| {
+        vec![
+            it.member.clone(),
+            it.object.to_string(),
+            it.fields.join(", "),
+        ]
+    };
+    format!(
+        "\n{}\nThese retained fields can now take effect: `kubemeld sync --from MEMBER` writes them.\n",
+        table(
+            &["MEMBER", "OBJECT", "RETAINED FIELDS"],
+            dormant.iter().map(row)
+        )
+    )
 }
 
 fn removed_table(uses: &[RemovedVersionUse]) -> String {

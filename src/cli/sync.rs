@@ -68,7 +68,7 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
         unread: drift.unread,
         ..Outcome::default()
     };
-    carry_out(&proxy, plan, &mut outcome).await;
+    execute(&proxy, plan, &mut outcome).await;
     args.proxy.output.print(&outcome, || summary(&outcome))?;
     if !outcome.failed.is_empty() {
         return Ok(ExitCode::FAILURE);
@@ -93,7 +93,7 @@ pub(super) fn confirm(question: &str) -> Result<(), Failure> {
     }
 }
 
-async fn carry_out(proxy: &Proxy, mut plan: Vec<Finding>, outcome: &mut Outcome) {
+async fn execute(proxy: &Proxy, mut plan: Vec<Finding>, outcome: &mut Outcome) {
     let progress = ProgressBar::new(plan.len() as u64);
     // What fails is tried again while others succeed: it may have lacked one of them, such as its owner.
     loop {
@@ -125,9 +125,10 @@ async fn carry_out(proxy: &Proxy, mut plan: Vec<Finding>, outcome: &mut Outcome)
 }
 
 async fn repair(proxy: &Proxy, finding: &Finding) -> Result<Repaired, ApiError> {
-    // The diff may be larger than a request can be, and the fingerprint stands for it.
+    // These may be larger than a request can be, and the proxy goes by the fingerprint.
     let finding = Finding {
         diff: String::new(),
+        takes: Vec::new(),
         ..finding.clone()
     };
     proxy.post("repair", &Query::default(), &finding).await

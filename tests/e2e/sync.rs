@@ -2,8 +2,13 @@
 //!
 //! Members are shared, so every `diff` and `sync` here is narrowed to its test's objects.
 
+mod cascade;
 mod drift;
+mod fresh;
+mod member_fields;
 mod pending;
+mod unread;
+mod upgrade;
 
 use crate::support::*;
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::Target;
+use crate::api::{Target, object};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Status {
@@ -31,8 +31,24 @@ pub(crate) struct Pending {
     pub(crate) object: ObjectName,
     pub(crate) user: Option<String>,
     pub(crate) age_seconds: u64,
-    /// Why it is left to a person. Otherwise it is made when the member returns.
+    /// Why the write is left to a person. If `None`, it is made when the member returns.
     pub(crate) held: Option<String>,
+}
+
+/// The retained fields that members could hold by now.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Dormant {
+    pub(crate) dormant: Vec<DormantFields>,
+    /// For each member that could not be searched in full, why not.
+    pub(crate) unread: Vec<String>,
+}
+
+/// The fields of one copy that were retained before its member's upgrade, and still have no effect.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct DormantFields {
+    pub(crate) member: String,
+    pub(crate) object: ObjectName,
+    pub(crate) fields: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,13 +71,22 @@ impl ObjectName {
         }
     }
 
+    /// The name of an item of a list of `resource`.
+    pub(super) fn in_resource(resource: &Target, item: &serde_json::Value) -> Self {
+        Self {
+            namespace: object::meta(item, "namespace").map(str::to_owned),
+            name: object::name(item).to_owned(),
+            ..Self::of(resource)
+        }
+    }
+
     pub(super) fn target(&self) -> Target {
         Target::new(&self.group, &self.version, &self.resource)
             .in_namespace(self.namespace.as_deref())
             .named(&self.name)
     }
 
-    /// Equal for one object in all its versions.
+    /// A text that is the same for one object in all its versions.
     pub(super) fn key(&self) -> String {
         // Every kind of `extensions` has moved to one of these groups, under the same plural.
         let has_twin = matches!(
@@ -90,7 +115,7 @@ impl fmt::Display for ObjectName {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Drift {
-    /// In the order in which to carry them out.
+    /// The findings, in the order in which to carry them out.
     pub(crate) findings: Vec<Finding>,
     /// For each member that could not be read in full, what and why.
     pub(crate) unread: Vec<String>,
@@ -108,7 +133,10 @@ pub(crate) struct Finding {
     /// A unified diff from the member's copy to the source's, without a Secret's values.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) diff: String,
-    /// Changes when what the remedy would do changes.
+    /// The volume claims and unmanaged objects that the member deletes along with the copy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) takes: Vec<ObjectName>,
+    /// A hash that changes when what the remedy would do changes.
     pub(crate) fingerprint: String,
 }
 
@@ -133,7 +161,7 @@ impl fmt::Display for Remedy {
     }
 }
 
-/// A finding was carried out.
+/// The reply to a finding that was carried out.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Repaired {
     pub(crate) warnings: Vec<String>,

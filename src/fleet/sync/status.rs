@@ -1,7 +1,7 @@
 //! The members' health and the journal's entries.
 //!
-//! An entry names an object, so a caller is shown, and may drop, only their own. The person who runs
-//! the proxy has all, and so has an administrator of every member that answers.
+//! An entry names an object, so callers see and drop only their own entries. The person who runs the
+//! proxy sees them all, and so does an administrator of every member that answers.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,35 +16,35 @@ use crate::api::{ApiError, Caller, Query, Reply, Request, Target};
 use crate::fleet::{Scope, ScopeMember};
 use crate::journal::{Claim, Debt, Entry};
 
-/// A write that is still being sent is no news until it has taken this long.
-const IN_FLIGHT: Duration = Duration::from_secs(5);
+/// A write that is still being sent is reported only once it has taken this long.
+const MAX_SENDING_TIME: Duration = Duration::from_secs(5);
 
 pub(super) async fn of(scope: &Scope, origin: &Request) -> Result<Status, ApiError> {
     let mut entries = scope.journal.entries().await?;
     entries.retain(|entry| {
-        entry.age() > IN_FLIGHT || entry.debts.values().any(|debt| *debt != Debt::Sending)
+        entry.age() > MAX_SENDING_TIME || entry.debts.values().any(|debt| *debt != Debt::Sending)
     });
-    let sight = Sight::of(scope, origin, &entries).await;
+    let visibility = Visibility::of(scope, origin, &entries).await;
     let mut pending: Vec<_> = entries
         .iter()
-        .filter(|entry| sight.covers(entry))
-        .flat_map(owed)
+        .filter(|entry| visibility.covers(entry))
+        .flat_map(pending_writes)
         .collect();
-    // A name that is no member's at `/` is that of one to retire.
-    pending.retain(|it| is_whole(scope) || scope.member_names().any(|name| name == it.member));
+    // At `/`, writes for former members are shown too, so that someone retires them.
+    pending.retain(|it| is_root(scope) || scope.member_names().any(|name| name == it.member));
     Ok(Status {
-        members: scope.members.iter().map(member).collect(),
+        members: scope.members.iter().map(member_status).collect(),
         pending,
     })
 }
 
-fn member(seat: &ScopeMember) -> MemberStatus {
-    let member = seat.translator.member();
+fn member_status(scoped: &ScopeMember) -> MemberStatus {
+    let member = scoped.translator.member();
     let problem = member.health().problem();
     let latency = member.latency().filter(|_| problem.is_none());
     MemberStatus {
-        name: seat.name().to_owned(),
-        release: seat
+        name: scoped.name().to_owned(),
+        release: scoped
             .translator
             .offers()
             .current()
@@ -52,17 +52,19 @@ fn member(seat: &ScopeMember) -> MemberStatus {
             .map(|it| it.version.git_version.clone()),
         latency_ms: latency.and_then(|latency| latency.as_millis().try_into().ok()),
         problem,
-        read_only: seat.read_only,
+        read_only: scoped.read_only,
     }
 }
 
 /// The held writes that the caller may settle, and all writes that will still be made.
 pub(super) async fn pending(scope: &Scope, origin: &Request) -> Result<Vec<Pending>, ApiError> {
     let entries = scope.journal.entries().await?;
-    let sight = Sight::of(scope, origin, &entries).await;
+    let visibility = Visibility::of(scope, origin, &entries).await;
     let mut pending = Vec::new();
     for entry in entries {
-        pending.extend(owed(&entry).filter(|it| it.held.is_none() || sight.covers(&entry)));
+        pending.extend(
+            pending_writes(&entry).filter(|it| it.held.is_none() || visibility.covers(&entry)),
+        );
     }
     pending.retain(|it| scope.member_names().any(|name| name == it.member));
     Ok(pending)
@@ -76,9 +78,9 @@ pub(super) async fn dismiss_held(
     object: &ObjectName,
     member: &str,
 ) -> Result<(), ApiError> {
-    let sight = Sight::of(scope, origin, claim.entries()).await;
-    for entry in claim.own_entries().filter(|entry| sight.covers(entry)) {
-        if owed(entry)
+    let visibility = Visibility::of(scope, origin, claim.entries()).await;
+    for entry in claim.own_entries().filter(|entry| visibility.covers(entry)) {
+        if pending_writes(entry)
             .any(|it| it.member == member && it.held.is_some() && it.object.key() == object.key())
         {
             claim.settle(entry, member, None).await?;
@@ -87,49 +89,49 @@ pub(super) async fn dismiss_held(
     Ok(())
 }
 
-/// Drops all that is owed to the query's `member`, unless it has `dryRun`, and says what that is.
+/// Drops the writes that wait for the query's `member`, and returns them. `dryRun` drops nothing.
 pub(super) async fn retire(
     scope: &Scope,
     origin: &Request,
     query: &Query,
 ) -> Result<Vec<Pending>, ApiError> {
     let member = query.get("member").unwrap_or_default();
-    if !is_whole(scope) {
+    if !is_root(scope) {
         return Err(ApiError::bad_request(
             "a member is retired from all fleets at once: use the context fleet",
         ));
     }
-    // It would lack acknowledged writes, and nothing would say so.
+    // A present member would then lack acknowledged writes, and nothing would say so.
     if scope.member_names().any(|name| name == member) {
         return Err(ApiError::conflict(format!(
             "{member:?} is still a member; first remove it from the config file, or start without its --context"
         )));
     }
     let entries = scope.journal.entries().await?;
-    let sight = Sight::of(scope, origin, &entries).await;
+    let visibility = Visibility::of(scope, origin, &entries).await;
     let mut dropped = Vec::new();
     for entry in entries {
-        if sight.covers(&entry) && entry.debts.contains_key(member) {
+        if visibility.covers(&entry) && entry.debts.contains_key(member) {
             if !query.flag("dryRun") {
                 scope.journal.dismiss(&entry, member).await?;
             }
-            dropped.extend(owed(&entry).filter(|it| it.member == member));
+            dropped.extend(pending_writes(&entry).filter(|it| it.member == member));
         }
     }
     Ok(dropped)
 }
 
-fn is_whole(scope: &Scope) -> bool {
+fn is_root(scope: &Scope) -> bool {
     scope.name == "/"
 }
 
-/// Which entries a caller has.
-enum Sight<'a> {
+/// Which of the journal's entries a caller may see and settle.
+enum Visibility<'a> {
     All,
     Own(&'a Caller),
 }
 
-impl<'a> Sight<'a> {
+impl<'a> Visibility<'a> {
     /// The members are asked only if some entry is another caller's.
     async fn of(scope: &Scope, origin: &'a Request, entries: &[Arc<Entry>]) -> Self {
         let own = Self::Own(&origin.caller);
@@ -184,7 +186,7 @@ async fn is_administrator(member: &ScopeMember, origin: &Request) -> Result<bool
     Ok(Reply::read(member.call(request).await?).await?.body["status"]["allowed"] == true)
 }
 
-fn owed(entry: &Arc<Entry>) -> impl Iterator<Item = Pending> {
+fn pending_writes(entry: &Arc<Entry>) -> impl Iterator<Item = Pending> {
     entry.debts.iter().map(|(member, debt)| Pending {
         member: member.clone(),
         verb: entry.verb.clone(),

@@ -1,25 +1,28 @@
 //! What else decides whether a copy is in line: its namespace, its autoscaler and the journal.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use http::Method;
+use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::content::Difference;
 use super::report::{ObjectName, Pending};
 use super::status;
 use crate::api::media::Format;
-use crate::api::split::ListReader;
-use crate::api::{ApiError, Query, Reply, Request, ResponseExt, Target, object};
-use crate::fleet::{Copies, Scope};
+use crate::api::{ApiError, Query, Reply, Request, Target, object};
+use crate::fleet::read::pages;
+use crate::fleet::{Copies, Gaps, Scope};
+use crate::translate;
 
-/// Reads each thing once, as the caller.
+/// Reads each namespace and each list of autoscalers once, as the caller.
 pub(super) struct Surroundings<'a> {
     pub(super) scope: &'a Scope,
     pub(super) origin: &'a Request,
     pub(super) pending: Vec<Pending>,
     /// What earlier findings create, by member and [`ObjectName::key`].
     pub(super) coming: HashSet<(usize, String)>,
+    /// For each member, the resources that could not be read and the first reason.
+    pub(super) unread: BTreeMap<usize, (IndexSet<String>, ApiError)>,
     namespaces: HashMap<String, Copies>,
     /// By member and namespace.
     autoscalers: HashMap<(usize, String), Vec<Value>>,
@@ -32,18 +35,34 @@ impl<'a> Surroundings<'a> {
             origin,
             pending: status::pending(scope, origin).await?,
             coming: HashSet::new(),
+            unread: BTreeMap::new(),
             namespaces: HashMap::new(),
             autoscalers: HashMap::new(),
         })
     }
 
+    /// Empty if no member serves the resource any more, in which case there is no copy either.
+    pub(super) fn kind_of(&self, name: &ObjectName) -> String {
+        let resource = self.scope.resource(&name.target());
+        resource.map(|it| it.kind.clone()).unwrap_or_default()
+    }
+
     pub(super) async fn copies(&self, target: Target) -> Result<Copies, ApiError> {
-        Copies::gather(
-            self.scope,
-            self.scope.everyone(),
-            &self.origin.derive(Method::GET, target),
-        )
-        .await
+        let get = translate::reporting_dormant(self.origin.derive(Method::GET, target));
+        Copies::gather(self.scope, self.scope.everyone(), &get).await
+    }
+
+    /// Records the members that could not tell what they hold of a resource.
+    pub(super) fn note_gaps(&mut self, target: &Target, gaps: &Gaps) {
+        for (member, error) in gaps.down.iter().chain(&gaps.forbidden) {
+            self.note_unread(*member, target.group_resource(), error);
+        }
+    }
+
+    pub(super) fn note_unread(&mut self, member: usize, resource: String, error: &ApiError) {
+        let unread = self.unread.entry(member);
+        let (resources, _) = unread.or_insert_with(|| (IndexSet::new(), error.clone()));
+        resources.insert(resource);
     }
 
     pub(super) async fn namespace(&mut self, name: &str) -> Result<Copies, ApiError> {
@@ -51,6 +70,10 @@ impl<'a> Surroundings<'a> {
             return Ok(copies.clone());
         }
         let copies = self.copies(namespace_target(name)).await?;
+        // A caller who may write in a namespace often may not read the Namespace itself.
+        for (member, error) in &copies.gaps.down {
+            self.note_unread(*member, "namespaces".to_owned(), error);
+        }
         self.namespaces.insert(name.to_owned(), copies.clone());
         Ok(copies)
     }
@@ -60,7 +83,8 @@ impl<'a> Surroundings<'a> {
             .contains(&(member, ObjectName::of(target).key()))
     }
 
-    /// Also true if the caller may not know: setting autoscaled replicas is the greater harm.
+    /// Whether an autoscaler scales `copy`. If the member cannot tell, that is recorded and the answer
+    /// is yes, since overwriting autoscaled replicas is the greater harm.
     pub(super) async fn is_autoscaled(&mut self, member: usize, copy: &Value) -> bool {
         let Some(namespace) =
             object::meta(copy, "namespace").filter(|_| copy["spec"]["replicas"].is_number())
@@ -71,8 +95,13 @@ impl<'a> Surroundings<'a> {
         if !self.autoscalers.contains_key(&key) {
             let target = Target::new("autoscaling", "v1", "horizontalpodautoscalers")
                 .in_namespace(Some(namespace));
-            let Ok(autoscalers) = self.list(member, target, Query::default()).await else {
-                return true;
+            let autoscalers = match self.list(member, target.clone(), Query::default()).await {
+                Ok(autoscalers) => autoscalers,
+                Err(error) if error.is_not_found() => Vec::new(),
+                Err(error) => {
+                    self.note_unread(member, target.group_resource(), &error);
+                    return true;
+                }
             };
             self.autoscalers.insert(key.clone(), autoscalers);
         }
@@ -86,27 +115,22 @@ impl<'a> Surroundings<'a> {
             })
     }
 
-    /// Whether the member's defaults or webhooks would make a mended copy what it is now, which a
-    /// dry run tells. Such a difference is the member's nature, and no sync would end it.
-    pub(super) async fn would_undo(
+    /// What a member would store if `object` replaced its copy, with its defaults and the changes of
+    /// its webhooks. `None` if it refuses, or may not be asked.
+    pub(super) async fn dry_run(
         &self,
         member: usize,
         target: Target,
-        copy: &Value,
-        difference: &Difference,
-    ) -> bool {
-        if self.scope.policy.read_only.is_some() {
-            return false;
+        object: &Value,
+    ) -> Option<Value> {
+        let member = &self.scope.members[member];
+        if self.scope.policy.read_only.is_some() || member.read_only {
+            return None;
         }
-        let put = self
-            .origin
-            .derive(Method::PUT, target)
-            .with_query(Query::default().with("dryRun", "All"));
-        let put = put.with_body(Format::Json, &difference.change().made_to(copy));
-        let tried = async { Reply::read(self.scope.members[member].call(put).await?).await };
-        tried.await.is_ok_and(|reply| {
-            Difference::between((&reply.body, None), (copy, None), false).is_none()
-        })
+        let put = self.origin.derive(Method::PUT, target);
+        let put = put.with_query(Query::default().with("dryRun", "All"));
+        let response = member.call(put.with_body(Format::Json, object)).await;
+        Some(Reply::read(response.ok()?).await.ok()?.body)
     }
 
     pub(super) async fn list(
@@ -115,18 +139,9 @@ impl<'a> Surroundings<'a> {
         target: Target,
         query: Query,
     ) -> Result<Vec<Value>, ApiError> {
-        let request = self.origin.derive(Method::GET, target).with_query(query);
-        let response = self.scope.members[member]
-            .call(request)
-            .await?
-            .success()
-            .await?;
-        let mut list = ListReader::open(response.into_plain_body()).await?;
-        let mut items = Vec::new();
-        while let Some(item) = list.next().await? {
-            items.push(object::parse(&item)?);
-        }
-        Ok(items)
+        let list = self.origin.derive(Method::GET, target).with_query(query);
+        let list = translate::reporting_dormant(list);
+        pages::all(&self.scope.members[member], list).await
     }
 }
 

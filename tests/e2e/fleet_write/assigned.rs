@@ -100,3 +100,36 @@ fn a_members_own_container_survives_an_edit_by_index() {
         [Value::Null, json!("v2")]
     );
 }
+
+#[test]
+fn a_copy_that_an_apply_brings_back_allocates_for_itself() {
+    for lost in [0, 1] {
+        let pair = Pair::start();
+        let mut service = node_port_service("web");
+        (service["apiVersion"], service["kind"]) = (json!("v1"), json!("Service"));
+        let mut job = job("once");
+        (job["apiVersion"], job["kind"]) = (json!("batch/v1"), json!("Job"));
+        let cases = [
+            (service, "services/web", "/spec/clusterIP"),
+            (job, "batch/jobs/once", "/spec/selector"),
+        ];
+        for (manifest, path, own) in cases {
+            let (kubectl, path) = (pair.kubectl().stdin(manifest), pair.path(path));
+            kubectl.ok("create -f -");
+            let _object = pair.fleet.delete_on_drop(&path);
+            let gone = format!("{path}?propagationPolicy=Background");
+            pair.members()[lost].delete(&gone).ok();
+            let kept = pair.members()[1 - lost].get(&path).ok();
+            // With the other copy's port taken, the new one cannot pick it even by chance.
+            let _blocker = kept.pointer("/spec/ports/0/nodePort").map(|port| {
+                let mut blocker = node_port_service("blocker");
+                blocker["spec"]["ports"][0]["nodePort"] = port.clone();
+                let _unless_taken = pair.members()[lost].post(&pair.path("services"), &blocker);
+                pair.members()[lost].delete_on_drop(&pair.path("services/blocker"))
+            });
+            kubectl.ok("apply --server-side -f -");
+            let [east, west] = pair.each(&path, own);
+            assert!(east != west && !east.is_null() && !west.is_null(), "{path}");
+        }
+    }
+}

@@ -1,27 +1,28 @@
 //! Finds the managed objects of every kind on every member, and examines each.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::future::join_all;
-use kube::core::Version;
 use serde_json::Value;
 
-use super::examine::Examination;
+use super::cascade::Inventory;
+use super::content;
+use super::drift::Examination;
+use super::members::{self, member_named};
 use super::report::{Drift, Finding, ObjectName, Remedy};
 use super::surroundings::Surroundings;
 use crate::api::selector::LabelSelector;
 use crate::api::{ApiError, Query, Request, object};
 use crate::fleet::{Copies, Gaps, ObjectCopy, Scope, local, marks};
-use crate::member::served::{Resource, is_built_in_group};
+use crate::member::served::Resource;
 
 /// The query may have `from`, `namespace` and `labelSelector`. Without `from`, each object is
 /// compared with its home copy.
 pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Result<Drift, ApiError> {
     let from = query
         .get("from")
-        .map(|name| super::member_named(scope, name))
+        .map(|name| member_named(scope, name))
         .transpose()?;
     if let Some(from) = from {
         scope.members[from].translator.member().check_up()?;
@@ -30,37 +31,49 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
     if let Some(Err(error)) = selector.map(LabelSelector::parse) {
         return Err(ApiError::bad_request(error));
     }
-    let mut survey = Survey {
+    let mut scan = Scan {
         around: Surroundings::new(scope, origin).await?,
         from,
         namespace: query.get("namespace"),
         selector,
         seen: HashSet::new(),
         findings: Vec::new(),
-        unread: BTreeMap::new(),
+        deletions: Vec::new(),
     };
-    for resource in resources(scope) {
-        survey.resource(&resource).await?;
+    // A member that was never reached may serve kinds that no list below asks for.
+    for (at, member) in scope.members.iter().enumerate() {
+        if member.translator.offers().current().snapshot().is_none() {
+            let why = member.translator.member().check_up().err();
+            let why = why.unwrap_or_else(|| ApiError::unavailable("its kinds are not known yet"));
+            scan.around.note_unread(at, "objects".to_owned(), &why);
+        }
     }
-    survey.held_writes().await?;
-    Ok(survey.finish())
+    let mut resources = members::resources(&scope.members);
+    resources.retain(|it| !local::is_local_kind(&it.group, &it.kind));
+    resources.sort_by_key(|it| stage(&it.group, &it.kind));
+    for resource in resources {
+        scan.resource(&resource).await?;
+    }
+    scan.held_writes().await?;
+    scan.cascades().await;
+    Ok(scan.finish())
 }
 
-struct Survey<'a> {
+struct Scan<'a> {
     around: Surroundings<'a>,
     from: Option<usize>,
     namespace: Option<&'a str>,
     selector: Option<&'a str>,
-    /// By [`ObjectName::key`].
+    /// The [`ObjectName::key`] of each object that has been examined.
     seen: HashSet<String>,
-    findings: Vec<(Turn, Finding)>,
-    /// For each member, the resources that could not be read and the first reason.
-    unread: BTreeMap<usize, (Vec<String>, ApiError)>,
+    findings: Vec<(Order, Finding)>,
+    /// For each finding that deletes a copy: its index, the member and that copy.
+    deletions: Vec<(usize, usize, Value)>,
 }
 
-/// Findings are carried out in the order of this.
+/// The sort key of the findings, which are carried out in its order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Turn {
+enum Order {
     /// What other objects need comes first. Among dependents, an owner is the older.
     Write {
         stage: u8,
@@ -72,7 +85,7 @@ enum Turn {
     },
 }
 
-impl Survey<'_> {
+impl Scan<'_> {
     async fn resource(&mut self, resource: &Resource) -> Result<(), ApiError> {
         let scope = self.around.scope;
         let Some(query) = self.query(resource) else {
@@ -107,15 +120,9 @@ impl Survey<'_> {
                     .push(ObjectCopy { member, object });
             }
         }
-        for (member, error) in gaps.down.iter().chain(&gaps.forbidden) {
-            let (resources, _) = self
-                .unread
-                .entry(*member)
-                .or_insert((Vec::new(), error.clone()));
-            resources.push(target.group_resource());
-        }
+        self.around.note_gaps(&target, &gaps);
 
-        let heard =
+        let answered =
             scope.members.len() - gaps.down.len() - gaps.forbidden.len() - gaps.unserved.len();
         for ((namespace, name), found) in objects {
             let name = ObjectName::of(
@@ -130,7 +137,7 @@ impl Survey<'_> {
                 && self.seen.insert(name.key())
             {
                 // The selector hides namesakes, and copies that have lost a label.
-                let copies = match found.len() == heard {
+                let copies = match found.len() == answered {
                     true => Copies {
                         found,
                         gaps: gaps.clone(),
@@ -174,7 +181,7 @@ impl Survey<'_> {
                     .namespace
                     .is_none_or(|it| name.namespace.as_deref() == Some(it));
             if is_asked && self.seen.insert(name.key()) {
-                let kind = super::repair::kind_of(self.around.scope, &name);
+                let kind = self.around.kind_of(&name);
                 let copies = self.around.copies(name.target()).await?;
                 self.object(name, &kind, copies).await?;
             }
@@ -184,11 +191,16 @@ impl Survey<'_> {
 
     async fn object(
         &mut self,
-        name: ObjectName,
+        mut name: ObjectName,
         kind: &str,
-        copies: Copies,
+        mut copies: Copies,
     ) -> Result<(), ApiError> {
         let scope = self.around.scope;
+        if (copies.found.iter()).any(|copy| content::needs_beta_version(&copy.object)) {
+            name.version = "v1beta1".to_owned();
+            copies = self.around.copies(name.target()).await?;
+        }
+        self.around.note_gaps(&name.target(), &copies.gaps);
         let home = copies
             .found
             .iter()
@@ -204,17 +216,23 @@ impl Survey<'_> {
         let object = examination.copy(source).unwrap_or(&Value::Null);
         let stage = stage(&examination.name.group, kind);
         for finding in examination.findings(&mut self.around).await? {
-            if finding.remedy == Remedy::Create {
-                self.around.coming.insert((
-                    super::member_named(scope, &finding.member)?,
-                    finding.object.key(),
-                ));
+            let member = member_named(scope, &finding.member);
+            match (finding.remedy, member) {
+                (Remedy::Create, Ok(member)) => {
+                    self.around.coming.insert((member, finding.object.key()));
+                }
+                (Remedy::Delete | Remedy::Prune, Ok(member)) => {
+                    let deletion = |copy: &Value| (self.findings.len(), member, copy.clone());
+                    self.deletions
+                        .extend(examination.copy(member).map(deletion));
+                }
+                _ => {}
             }
-            let turn = match finding.remedy {
-                Remedy::Delete | Remedy::Prune => Turn::Remove {
+            let order = match finding.remedy {
+                Remedy::Delete | Remedy::Prune => Order::Remove {
                     stage: Reverse(stage),
                 },
-                _ => Turn::Write {
+                _ => Order::Write {
                     stage,
                     is_owned: object["metadata"]["ownerReferences"][0].is_object(),
                     created: object::meta(object, "creationTimestamp")
@@ -222,25 +240,55 @@ impl Survey<'_> {
                         .to_owned(),
                 },
             };
-            self.findings.push((turn, finding));
+            self.findings.push((order, finding));
         }
         Ok(())
     }
 
+    /// Adds to each deletion what the member deletes with it.
+    async fn cascades(&mut self) {
+        let mut planned: HashMap<usize, HashSet<&str>> = HashMap::new();
+        for (_, member, copy) in &self.deletions {
+            let uids = planned.entry(*member).or_default();
+            uids.extend(object::meta(copy, "uid"));
+        }
+        let mut inventories = HashMap::new();
+        for (at, member, copy) in &self.deletions {
+            let (_, finding) = &mut self.findings[*at];
+            let name = &finding.object;
+            let is_namespace = name.group.is_empty() && name.resource == "namespaces";
+            let namespace = (name.namespace.clone()).or(is_namespace.then(|| name.name.clone()));
+            let key = (*member, namespace.clone());
+            if !inventories.contains_key(&key) {
+                let (member, origin) = (&self.around.scope.members[*member], self.around.origin);
+                let inventory = Inventory::read(member, origin, namespace.as_deref()).await;
+                inventories.insert(key.clone(), inventory);
+            }
+            let inventory = &inventories[&key];
+            finding.takes = inventory.taken_with(name, copy, &planned[member]);
+            if let [(resource, error), others @ ..] = &inventory.unlisted[..] {
+                finding.why += &format!(
+                    "; more may go with it, since {resource} and {} other resources could not be listed: {error}",
+                    others.len()
+                );
+            }
+        }
+    }
+
     fn finish(mut self) -> Drift {
         self.findings.sort_by(|(one, _), (other, _)| one.cmp(other));
-        let unread = |(member, (resources, error)): (usize, (Vec<String>, ApiError))| {
-            let name = self.around.scope.member_name(member);
-            match &resources[..] {
-                [only] => format!("{only} of {name} were not compared: {error}"),
-                _ => format!(
-                    "{} resources of {name} were not compared: {error}",
-                    resources.len()
-                ),
-            }
-        };
+        let scope = self.around.scope;
+        let unread = self.around.unread.iter();
+        let unread = unread.map(|(member, (resources, error))| {
+            let what = match resources.first() {
+                Some(only) if resources.len() == 1 => only.clone(),
+                _ => format!("{} resources", resources.len()),
+            };
+            let name = scope.member_name(*member);
+            format!("{what} of {name} were not compared: {error}")
+        });
         Drift {
-            unread: self.unread.into_iter().map(unread).collect(),
+            unread: unread.collect(),
             findings: self
                 .findings
                 .into_iter()
@@ -250,6 +298,7 @@ impl Survey<'_> {
     }
 }
 
+/// Objects of a lower stage are written first, and deleted last.
 fn stage(group: &str, kind: &str) -> u8 {
     match (group, kind) {
         ("", "Namespace") => 0,
@@ -258,36 +307,4 @@ fn stage(group: &str, kind: &str) -> u8 {
         ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 3,
         _ => 2,
     }
-}
-
-/// Every kind that can have fleet objects, in the best version that any member serves. A custom one
-/// comes in all its versions, since a version may hold objects of its own.
-fn resources(scope: &Scope) -> Vec<Arc<Resource>> {
-    let mut resources = Vec::new();
-    for member in &scope.members {
-        let offer = member.translator.offers().current();
-        let offered = offer
-            .resources()
-            .filter(|it| it.is_native() || !is_built_in_group(&it.resource.group));
-        resources.extend(offered.map(|it| it.resource.clone()));
-    }
-    resources.retain(|it| {
-        it.allows("list")
-            && it.allows("create")
-            && it.group != "extensions"
-            && !local::is_local_kind(&it.group, &it.kind)
-    });
-    resources.sort_by_cached_key(|it| {
-        (
-            stage(&it.group, &it.kind),
-            it.group.clone(),
-            it.plural.clone(),
-            Reverse(Version::parse(&it.version).priority()),
-        )
-    });
-    resources.dedup_by(|later, best| {
-        (&later.group, &later.plural) == (&best.group, &best.plural)
-            && (later.version == best.version || is_built_in_group(&best.group))
-    });
-    resources
 }

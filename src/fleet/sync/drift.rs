@@ -5,13 +5,17 @@
 
 use serde_json::Value;
 
-use super::content::{self, Difference};
+use super::content::{self, Comparison, Difference};
+use super::dormant;
 use super::report::{Finding, ObjectName, Pending, Remedy};
 use super::surroundings::{Surroundings, definition_target, namespace_target};
 use crate::api::{ApiError, object};
 use crate::fleet::marks::{self, Mark};
+use crate::fleet::write::assigned::MemberFields;
 use crate::fleet::{Copies, ObjectCopy, Scope, placement};
+use crate::member::served::is_built_in_group;
 
+/// One object, whose copies are compared with that of the member `source`.
 pub(super) struct Examination<'a> {
     pub(super) scope: &'a Scope,
     pub(super) name: ObjectName,
@@ -39,7 +43,7 @@ impl Examination<'_> {
                 ..self.finding(Remedy::Leave, self.source, why)
             }]);
         }
-        if !self.is_heard(self.source) {
+        if !self.has_answered(self.source) {
             return Ok(Vec::new());
         }
         let mut findings = match self.managed_copy(self.source) {
@@ -52,7 +56,7 @@ impl Examination<'_> {
         for member in self
             .scope
             .everyone()
-            .filter(|member| self.is_heard(*member))
+            .filter(|member| self.has_answered(*member))
         {
             let name = self.scope.member_name(member);
             let is_covered = findings
@@ -77,25 +81,62 @@ impl Examination<'_> {
             .map(|copy| &copy.object)
     }
 
-    /// How a member's copy differs from the source's.
+    /// How a member's copy has to change. The difference has no content where the copy only has to be
+    /// written again, for its dormant fields to take effect.
     pub(super) async fn difference(
         &self,
         member: usize,
         around: &mut Surroundings<'_>,
     ) -> Option<Difference> {
-        let held = |member: usize| {
-            let release = self.scope.members[member]
-                .translator
-                .offers()
-                .current()
-                .release();
-            Some((self.copy(member)?, release))
+        let (source, copy) = (self.copy(self.source)?, self.copy(member)?);
+        let is_autoscaled = source["spec"]["replicas"] != copy["spec"]["replicas"]
+            && (around.is_autoscaled(member, copy).await
+                || around.is_autoscaled(self.source, source).await);
+        let comparison = Comparison {
+            member_fields: self.member_fields(source),
+            is_autoscaled,
         };
-        let (source, copy) = (held(self.source)?, held(member)?);
-        let autoscaled = source.0["spec"]["replicas"] != copy.0["spec"]["replicas"]
-            && (around.is_autoscaled(member, copy.0).await
-                || around.is_autoscaled(self.source, source.0).await);
-        Difference::between(source, copy, autoscaled)
+        let drift = self.drift(member, &comparison, around).await;
+        let is_dormant = !dormant::fields(copy).is_empty();
+        drift.or_else(|| is_dormant.then(|| comparison.unchanged(copy)))
+    }
+
+    /// How a copy differs from the source's, apart from what either member's defaults and webhooks
+    /// put there. Dry runs tell what that is.
+    async fn drift(
+        &self,
+        member: usize,
+        comparison: &Comparison,
+        around: &Surroundings<'_>,
+    ) -> Option<Difference> {
+        let (source, copy) = (self.copy(self.source)?, self.copy(member)?);
+        let release = |member: usize| {
+            let offers = self.scope.members[member].translator.offers();
+            offers.current().release()
+        };
+        let mut difference =
+            comparison.between((source, release(self.source)), (copy, release(member)))?;
+
+        // An aggregated API might take a dry run for a write, which must never hit the source.
+        if is_built_in_group(&self.name.group) {
+            let reverted = difference.reverse().made_to(source);
+            let stored = around.dry_run(self.source, self.name.target(), &reverted);
+            if let Some(stored) = stored.await {
+                difference = comparison.without_reinstated(difference, source, &stored)?;
+            }
+        }
+        let mended = difference.change().made_to(copy);
+        match around.dry_run(member, self.name.target(), &mended).await {
+            Some(stored) if comparison.between((&stored, None), (copy, None)).is_none() => None,
+            _ => Some(difference),
+        }
+    }
+
+    /// The fields that are each member's own. A namesake is no evidence of that.
+    pub(super) fn member_fields(&self, source: &Value) -> MemberFields {
+        let copies = self.copies.found.iter().map(|copy| &copy.object);
+        let copies: Vec<&Value> = copies.filter(|it| self.is_copy_of(source, it)).collect();
+        MemberFields::of(self.kind, source, &copies, &[])
     }
 
     fn managed_copy(&self, member: usize) -> Option<&Value> {
@@ -103,12 +144,12 @@ impl Examination<'_> {
             .filter(|copy| marks::is_managed(copy, self.kind))
     }
 
-    fn is_heard(&self, member: usize) -> bool {
+    fn has_answered(&self, member: usize) -> bool {
         let gaps = &self.copies.gaps;
         gaps.down
             .iter()
             .chain(&gaps.forbidden)
-            .all(|(unheard, _)| *unheard != member)
+            .all(|(silent, _)| *silent != member)
     }
 
     fn without_source(&self, pending: &[Pending]) -> Vec<Finding> {
@@ -146,10 +187,14 @@ impl Examination<'_> {
             Some(namespace) => Some(around.namespace(namespace).await?),
             None => None,
         };
+        // The source's namespace has a say in the placement.
+        if (namespaces.as_ref()).is_some_and(|it| is_down(it, self.source)) {
+            return Ok(Vec::new());
+        }
         let wanted = self.wanted(source, namespaces.as_ref());
         let is_copy = |member: usize| {
-            self.managed_copy(member)
-                .is_some_and(|copy| self.is_same_object(source, copy))
+            self.copy(member)
+                .is_some_and(|copy| self.is_copy_of(source, copy))
         };
         // The last copies are never pruned, so a placement that wants nobody deletes nothing.
         let is_kept_elsewhere = wanted.iter().any(|member| {
@@ -163,7 +208,7 @@ impl Examination<'_> {
         for member in self
             .scope
             .everyone()
-            .filter(|it| self.is_heard(*it) && !self.scope.members[*it].read_only)
+            .filter(|it| self.has_answered(*it) && !self.scope.members[*it].read_only)
         {
             let is_wanted = wanted.contains(&member);
             match self.copy(member) {
@@ -173,19 +218,8 @@ impl Examination<'_> {
                 Some(copy)
                     if is_copy(member) && object::meta(copy, "deletionTimestamp").is_none() =>
                 {
-                    if let Some(difference) = self.difference(member, around).await
-                        && !around
-                            .would_undo(member, self.name.target(), copy, &difference)
-                            .await
-                    {
-                        let finding =
-                            self.finding(Remedy::Update, member, "its copy differs".to_owned());
-                        findings.push(Finding {
-                            diff: difference.text(),
-                            fingerprint: difference.fingerprint(),
-                            ..finding
-                        });
-                    }
+                    let difference = self.difference(member, around).await;
+                    findings.extend(difference.map(|it| self.outdated(member, copy, &it)));
                     if !is_wanted && is_kept_elsewhere {
                         findings.push(self.unwanted(member, copy));
                     }
@@ -220,10 +254,23 @@ impl Examination<'_> {
         placement::wanted(self.scope, &present, self.kind)
     }
 
-    /// Copies that were adopted by the label alone have no mark.
-    fn is_same_object(&self, source: &Value, copy: &Value) -> bool {
+    /// Whether `copy` is of the same managed object. One that the label alone adopted has no mark.
+    fn is_copy_of(&self, source: &Value, copy: &Value) -> bool {
         let marks = Mark::of(source, self.kind).zip(Mark::of(copy, self.kind));
-        marks.is_none_or(|(source, copy)| source.uid == copy.uid)
+        marks::is_managed(copy, self.kind) && marks.is_none_or(|(one, other)| one.uid == other.uid)
+    }
+
+    fn outdated(&self, member: usize, copy: &Value, difference: &Difference) -> Finding {
+        let (diff, dormant) = (difference.text(), dormant::fields(copy));
+        let differs = (!diff.is_empty()).then(|| "its copy differs".to_owned());
+        let wakes = (!dormant.is_empty()).then(|| {
+            let fields = dormant.join(", ");
+            format!("it can now hold {fields}, which was retained and can take effect")
+        });
+        let why: Vec<String> = differs.into_iter().chain(wakes).collect();
+        let [source, held] = difference.sides();
+        let finding = self.finding(Remedy::Update, member, why.join("; "));
+        Finding { diff, ..finding }.of(&[&copy["metadata"]["uid"], source, held, &dormant.into()])
     }
 
     fn missing(
@@ -236,7 +283,10 @@ impl Examination<'_> {
         let target = self.name.target();
         let is_unserved = self.scope.members[member].lacks(&target)
             && !around.is_coming(member, &definition_target(&target));
-        if is_unserved || is_finished_job(source) {
+        if is_unserved
+            || is_finished_job(source)
+            || namespaces.is_some_and(|it| is_down(it, member))
+        {
             return None;
         }
         if let Some((namespace, copies)) = self.name.namespace.as_ref().zip(namespaces)
@@ -245,7 +295,7 @@ impl Examination<'_> {
                 .gaps
                 .forbidden
                 .iter()
-                .all(|(unheard, _)| *unheard != member)
+                .all(|(silent, _)| *silent != member)
             && !around.is_coming(member, &namespace_target(namespace))
         {
             let name = self.scope.member_name(member);
@@ -254,16 +304,19 @@ impl Examination<'_> {
             let why = "it lacks the namespace, which is not a managed one that it should have";
             return (!was_skipped).then(|| self.finding(Remedy::Leave, member, why.to_owned()));
         }
-        Some(
-            self.finding(Remedy::Create, member, "it has no copy".to_owned())
-                .of(&[&content::content(source)]),
-        )
+        let comparison = Comparison {
+            member_fields: self.member_fields(source),
+            is_autoscaled: true,
+        };
+        let finding = self.finding(Remedy::Create, member, "it has no copy".to_owned());
+        Some(finding.of(&[&source["metadata"]["uid"], &comparison.content(source)]))
     }
 
     fn unwanted(&self, member: usize, copy: &Value) -> Finding {
         let extent = match self.kind {
             "Namespace" => "; everything in it goes too",
             "CustomResourceDefinition" => "; all objects of its kind go too",
+            "PersistentVolumeClaim" => "; its data may go too",
             _ => "",
         };
         self.finding(
@@ -282,13 +335,15 @@ impl Examination<'_> {
             from: self.scope.member_name(self.source).to_owned(),
             why,
             diff: String::new(),
+            takes: Vec::new(),
             fingerprint: String::new(),
         }
     }
 }
 
 impl Finding {
-    /// Makes the finding hold only while these values do.
+    /// Makes the finding hold only while these values do. Where they are content, a uid is among
+    /// them, so that the fingerprint cannot be used to guess a Secret.
     fn of(self, values: &[&Value]) -> Self {
         Self {
             fingerprint: content::fingerprint(values),
@@ -297,7 +352,11 @@ impl Finding {
     }
 }
 
-/// A new copy would run it again.
+fn is_down(copies: &Copies, member: usize) -> bool {
+    copies.gaps.down.iter().any(|(down, _)| *down == member)
+}
+
+/// A finished Job is not copied, since the new copy would run again.
 fn is_finished_job(object: &Value) -> bool {
     let mut conditions = object["status"]["conditions"]
         .as_array()
