@@ -25,11 +25,6 @@ use serde_json::json;
 use super::Scope;
 use crate::api::{self, ApiError, Query, Request, Response, Target};
 use crate::member::Outgoing;
-#[allow(unused_imports)] // TRANSITION: examine -> drift, super::* -> members::*
-use {
-    drift as examine,
-    members::{check_writable, member_named},
-};
 
 /// Where the paths below start, within a fleet's scope.
 pub(crate) const PREFIX: &str = "/kubemeld/v1/";

@@ -14,8 +14,9 @@ use super::members;
 use super::report::ObjectName;
 use crate::api::media::{Accept, View};
 use crate::api::{ApiError, Request, object};
+use crate::fleet::binding::mark;
 use crate::fleet::read::pages;
-use crate::fleet::{ScopeMember, local, marks};
+use crate::fleet::{ScopeMember, local};
 
 const MAX_CONCURRENT_LISTS: usize = 8;
 
@@ -88,7 +89,7 @@ impl Inventory {
             dependents.push(self.objects.len());
         }
         let is_data =
-            is_claim(&name) || !marks::is_managed(object, kind) && !is_routine(&name, kind, object);
+            is_claim(&name) || !mark::is_managed(object, kind) && !is_routine(&name, kind, object);
         self.objects.push(Listed {
             name,
             uid,

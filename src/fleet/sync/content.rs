@@ -8,9 +8,9 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::api::object;
-use crate::fleet::marks::MARK;
+use crate::fleet::binding::mark::MARK;
+use crate::fleet::change::{Change, PatchedFields, TypeInfo};
 use crate::fleet::write::assigned::{self, LAST_APPLIED, MemberFields};
-use crate::fleet::write::change::{Change, Guide, Named};
 use crate::schema::{Release, Shape, path};
 
 /// A copy, and the release of the member that holds it.
@@ -29,7 +29,7 @@ impl Comparison {
         let (mut desired, mut held) = (self.content(source.0), self.content(copy.0));
         drop_emptied(&mut desired, source.0, &held);
         drop_emptied(&mut held, copy.0, &desired);
-        if let Some(shape) = Guide::of_object(source.0).shape() {
+        if let Some(shape) = TypeInfo::of_object(source.0).shape() {
             drop_unshared(shape, &mut desired, &held, copy.1);
             drop_unshared(shape, &mut held, &desired, source.1);
         }
@@ -134,7 +134,12 @@ impl Difference {
 }
 
 fn change(from: &Value, to: &Value) -> Change {
-    Change::between(from, to, &Guide::of_object(to), &Named::default())
+    Change::between(
+        from,
+        to,
+        &TypeInfo::of_object(to),
+        &PatchedFields::default(),
+    )
 }
 
 pub(super) fn fingerprint(values: &[&Value]) -> String {
@@ -163,7 +168,7 @@ pub(super) fn needs_beta_version(copy: &Value) -> bool {
 
 /// Removes the defaults that only some releases put into fields which all of them have.
 fn drop_changed_defaults(content: &mut Value) {
-    if Guide::of_object(content).shape().is_none() {
+    if TypeInfo::of_object(content).shape().is_none() {
         return;
     }
     if content["kind"] == "Job" && content["spec"]["manualSelector"] == false {

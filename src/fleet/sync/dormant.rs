@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use super::members;
 use super::report::{Dormant, DormantFields, ObjectName};
 use crate::api::{ApiError, Query, Request};
+use crate::fleet::binding::mark;
 use crate::fleet::read::pages;
-use crate::fleet::{Scope, ScopeMember, local, marks};
+use crate::fleet::{Scope, ScopeMember, local};
 use crate::member::served::Resource;
 use crate::translate;
 
@@ -27,8 +28,7 @@ pub(super) fn fields(copy: &Value) -> Vec<String> {
 
 /// Searches the managed objects that the caller may list, on the members that are up.
 pub(super) async fn search(scope: &Scope, origin: &Request) -> Dormant {
-    let is_up = |member: &&ScopeMember| member.translator.member().check_up().is_ok();
-    let members: Vec<_> = scope.members.iter().filter(is_up).collect();
+    let members: Vec<_> = scope.members.iter().filter(|it| it.is_up()).collect();
     let searches = members.iter().map(|member| search_member(member, origin));
     let mut all = Dormant::default();
     for (member, (found, problem)) in members.iter().zip(join_all(searches).await) {
@@ -75,14 +75,14 @@ async fn search_list(
 ) -> Result<Vec<DormantFields>, ApiError> {
     let target = resource.target();
     // Helm's release records are large, and have no field that an older member lacks.
-    let selector = format!("{}=true,owner!=helm", marks::MANAGED);
+    let selector = format!("{}=true,owner!=helm", mark::MANAGED);
     let list = origin.derive(Method::GET, target.clone());
     let list = list.with_query(Query::default().with("labelSelector", selector));
     let mut objects = std::pin::pin!(pages::objects(member, translate::reporting_dormant(list)));
     let mut found = Vec::new();
     while let Some(copy) = objects.try_next().await? {
         let fields = fields(&copy);
-        if !fields.is_empty() && marks::is_managed(&copy, &resource.kind) {
+        if !fields.is_empty() && mark::is_managed(&copy, &resource.kind) {
             found.push(DormantFields {
                 member: member.name().to_owned(),
                 object: ObjectName::in_resource(&target, &copy),

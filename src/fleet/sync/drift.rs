@@ -10,9 +10,10 @@ use super::dormant;
 use super::report::{Finding, ObjectName, Pending, Remedy};
 use super::surroundings::{Surroundings, definition_target, namespace_target};
 use crate::api::{ApiError, object};
-use crate::fleet::marks::{self, Mark};
+use crate::fleet::binding::Binding;
+use crate::fleet::binding::mark::{self, Mark};
 use crate::fleet::write::assigned::MemberFields;
-use crate::fleet::{Copies, ObjectCopy, Scope, placement};
+use crate::fleet::{Copies, ObjectCopy, Scope, local};
 use crate::member::served::is_built_in_group;
 
 /// One object, whose copies are compared with that of the member `source`.
@@ -74,11 +75,7 @@ impl Examination<'_> {
     }
 
     pub(super) fn copy(&self, member: usize) -> Option<&Value> {
-        self.copies
-            .found
-            .iter()
-            .find(|copy| copy.member == member)
-            .map(|copy| &copy.object)
+        self.copies.on(member)
     }
 
     /// How a member's copy has to change. The difference has no content where the copy only has to be
@@ -110,10 +107,7 @@ impl Examination<'_> {
         around: &Surroundings<'_>,
     ) -> Option<Difference> {
         let (source, copy) = (self.copy(self.source)?, self.copy(member)?);
-        let release = |member: usize| {
-            let offers = self.scope.members[member].translator.offers();
-            offers.current().release()
-        };
+        let release = |member: usize| self.scope.members[member].offer().release();
         let mut difference =
             comparison.between((source, release(self.source)), (copy, release(member)))?;
 
@@ -136,20 +130,16 @@ impl Examination<'_> {
     pub(super) fn member_fields(&self, source: &Value) -> MemberFields {
         let copies = self.copies.found.iter().map(|copy| &copy.object);
         let copies: Vec<&Value> = copies.filter(|it| self.is_copy_of(source, it)).collect();
-        MemberFields::of(self.kind, source, &copies, &[])
+        MemberFields::of(self.kind, source, &copies, &self.scope.policy.member_fields)
     }
 
     fn managed_copy(&self, member: usize) -> Option<&Value> {
         self.copy(member)
-            .filter(|copy| marks::is_managed(copy, self.kind))
+            .filter(|copy| mark::is_managed(copy, self.kind))
     }
 
     fn has_answered(&self, member: usize) -> bool {
-        let gaps = &self.copies.gaps;
-        gaps.down
-            .iter()
-            .chain(&gaps.forbidden)
-            .all(|(silent, _)| *silent != member)
+        self.copies.gaps.unread(member).is_none()
     }
 
     fn without_source(&self, pending: &[Pending]) -> Vec<Finding> {
@@ -168,8 +158,9 @@ impl Examination<'_> {
                         .of(&[&object["metadata"]["uid"]]),
                 );
             }
-            let is_expected = placement::wanted(self.scope, object, self.kind)
-                .contains(&self.source)
+            let binding = self.scope.binding(object, self.kind);
+            let is_expected = binding.wanted.contains(&self.source)
+                && !is_cleaned_up(&binding, self.source)
                 && !self.scope.members[self.source].lacks(&self.name.target())
                 && !is_finished_job(object);
             let why = format!("{source} has no managed copy; to give it one, sync --from {name}");
@@ -191,7 +182,18 @@ impl Examination<'_> {
         if (namespaces.as_ref()).is_some_and(|it| is_down(it, self.source)) {
             return Ok(Vec::new());
         }
-        let wanted = self.wanted(source, namespaces.as_ref());
+        // The mark records where the object could go when it was written, and the namespace may
+        // have been placed anew since.
+        let marked = self.scope.binding(source, self.kind);
+        let wanted = match namespaces.as_ref().map(|all| all.on(self.source)) {
+            Some(None) => marked.wanted.clone(),
+            namespace => {
+                let present = self
+                    .scope
+                    .binding_in(source, self.kind, namespace.flatten());
+                present.wanted
+            }
+        };
         let is_copy = |member: usize| {
             self.copy(member)
                 .is_some_and(|copy| self.is_copy_of(source, copy))
@@ -212,6 +214,11 @@ impl Examination<'_> {
         {
             let is_wanted = wanted.contains(&member);
             match self.copy(member) {
+                None if is_cleaned_up(&marked, member) => {}
+                None if !is_wanted && is_kept_elsewhere && marked.bound.contains(&member) => {
+                    let why = "its copy is gone, but the others still wait for it".to_owned();
+                    findings.push(self.pruning(member, source, why));
+                }
                 None if is_wanted => {
                     findings.extend(self.missing(member, source, namespaces.as_ref(), around))
                 }
@@ -238,26 +245,10 @@ impl Examination<'_> {
         Ok(findings)
     }
 
-    /// A mark records where the object could go when it was created. Here it is the present that counts.
-    fn wanted(&self, source: &Value, namespaces: Option<&Copies>) -> Vec<usize> {
-        let mut present = serde_json::json!({"metadata": source["metadata"]});
-        if let Some(mut mark) = Mark::of(source, self.kind) {
-            mark.skipped.clear();
-            if let Some(namespace) =
-                namespaces.and_then(|all| all.found.iter().find(|it| it.member == self.source))
-            {
-                mark.within =
-                    object::annotation(&namespace.object, placement::PLACEMENT).map(str::to_owned);
-            }
-            mark.stamp(&mut present);
-        }
-        placement::wanted(self.scope, &present, self.kind)
-    }
-
     /// Whether `copy` is of the same managed object. One that the label alone adopted has no mark.
     fn is_copy_of(&self, source: &Value, copy: &Value) -> bool {
         let marks = Mark::of(source, self.kind).zip(Mark::of(copy, self.kind));
-        marks::is_managed(copy, self.kind) && marks.is_none_or(|(one, other)| one.uid == other.uid)
+        mark::is_managed(copy, self.kind) && marks.is_none_or(|(one, other)| one.uid == other.uid)
     }
 
     fn outdated(&self, member: usize, copy: &Value, difference: &Difference) -> Finding {
@@ -289,18 +280,18 @@ impl Examination<'_> {
         {
             return None;
         }
+        let name = self.scope.member_name(member);
+        let was_skipped = Mark::of(source, self.kind)
+            .is_some_and(|mark| mark.skipped.iter().any(|it| it == name));
+        // The member lacked the Service or the claim that the object was written for.
+        if was_skipped && local::is_local_kind(&self.name.group, self.kind) {
+            return None;
+        }
         if let Some((namespace, copies)) = self.name.namespace.as_ref().zip(namespaces)
-            && copies.found.iter().all(|copy| copy.member != member)
-            && copies
-                .gaps
-                .forbidden
-                .iter()
-                .all(|(silent, _)| *silent != member)
+            && copies.on(member).is_none()
+            && copies.gaps.unread(member).is_none()
             && !around.is_coming(member, &namespace_target(namespace))
         {
-            let name = self.scope.member_name(member);
-            let was_skipped = Mark::of(source, self.kind)
-                .is_some_and(|mark| mark.skipped.iter().any(|it| it == name));
             let why = "it lacks the namespace, which is not a managed one that it should have";
             return (!was_skipped).then(|| self.finding(Remedy::Leave, member, why.to_owned()));
         }
@@ -319,12 +310,16 @@ impl Examination<'_> {
             "PersistentVolumeClaim" => "; its data may go too",
             _ => "",
         };
-        self.finding(
-            Remedy::Prune,
-            member,
-            format!("placement does not want this copy{extent}"),
-        )
-        .of(&[&copy["metadata"]["uid"]])
+        let why = format!("placement does not want this copy{extent}");
+        self.pruning(member, copy, why)
+    }
+
+    /// The finding goes by the mark's uid, so it still holds after an earlier deletion of the plan
+    /// has taken the copy. The member then only has to be unbound.
+    fn pruning(&self, member: usize, copy: &Value, why: String) -> Finding {
+        let marked = Mark::of(copy, self.kind).map(|mark| Value::from(mark.uid));
+        let uid = marked.as_ref().unwrap_or(&copy["metadata"]["uid"]);
+        self.finding(Remedy::Prune, member, why).of(&[uid])
     }
 
     fn finding(&self, remedy: Remedy, member: usize, why: String) -> Finding {
@@ -350,6 +345,11 @@ impl Finding {
             ..self
         }
     }
+}
+
+/// Whether a member without a copy may have removed it because it had finished.
+fn is_cleaned_up(binding: &Binding, member: usize) -> bool {
+    binding.cleans_up && binding.bound.contains(&member)
 }
 
 fn is_down(copies: &Copies, member: usize) -> bool {

@@ -35,7 +35,7 @@ pub(super) fn check_writable(scope: &Scope) -> Result<(), ApiError> {
 pub(super) fn resources(members: &[ScopeMember]) -> Vec<Arc<Resource>> {
     let mut resources = Vec::new();
     for member in members {
-        let offer = member.translator.offers().current();
+        let offer = member.offer();
         let offered = offer.resources().filter(|it| {
             // Every kind of `extensions` is served by another group too.
             it.resource.group != "extensions"

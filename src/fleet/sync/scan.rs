@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use futures::future::join_all;
 use serde_json::Value;
 
 use super::cascade::Inventory;
@@ -14,7 +13,9 @@ use super::report::{Drift, Finding, ObjectName, Remedy};
 use super::surroundings::Surroundings;
 use crate::api::selector::LabelSelector;
 use crate::api::{ApiError, Query, Request, object};
-use crate::fleet::{Copies, Gaps, ObjectCopy, Scope, local, marks};
+use crate::fleet::binding::mark::{self, Mark};
+use crate::fleet::fan_out::fan_out;
+use crate::fleet::{Copies, ObjectCopy, Scope, local};
 use crate::member::served::Resource;
 
 /// The query may have `from`, `namespace` and `labelSelector`. Without `from`, each object is
@@ -42,14 +43,21 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
     };
     // A member that was never reached may serve kinds that no list below asks for.
     for (at, member) in scope.members.iter().enumerate() {
-        if member.translator.offers().current().snapshot().is_none() {
+        if member.offer().snapshot().is_none() {
             let why = member.translator.member().check_up().err();
             let why = why.unwrap_or_else(|| ApiError::unavailable("its kinds are not known yet"));
             scan.around.note_unread(at, "objects".to_owned(), &why);
         }
     }
     let mut resources = members::resources(&scope.members);
-    resources.retain(|it| !local::is_local_kind(&it.group, &it.kind));
+    // Of the local kinds, these are the ones that a person writes for a Service or a claim.
+    resources.retain(|it| {
+        !local::is_local_kind(&it.group, &it.kind)
+            || matches!(
+                &*it.kind,
+                "Endpoints" | "EndpointSlice" | "PersistentVolume"
+            )
+    });
     resources.sort_by_key(|it| stage(&it.group, &it.kind));
     for resource in resources {
         scan.resource(&resource).await?;
@@ -94,19 +102,13 @@ impl Scan<'_> {
         let target = resource
             .target()
             .in_namespace(self.namespace.filter(|_| resource.namespaced));
-        let lists = join_all(
-            scope
-                .everyone()
-                .map(|member| self.around.list(member, target.clone(), query.clone())),
-        )
-        .await;
+        let list = |member| self.around.list(member, target.clone(), query.clone());
+        let (lists, gaps) = fan_out(scope, scope.everyone(), list).await?;
+        let answered = lists.len();
 
-        let mut gaps = Gaps::default();
         let mut objects: BTreeMap<_, Vec<ObjectCopy>> = BTreeMap::new();
-        for (member, list) in lists.into_iter().enumerate() {
-            for mut object in
-                list.or_else(|error| gaps.note(scope, member, error).map(|()| Vec::new()))?
-            {
+        for (member, list) in lists {
+            for mut object in list {
                 // The items of a built-in list do not say what they are.
                 object::set(&mut object, &["apiVersion"], resource.api_version());
                 object::set(&mut object, &["kind"], resource.kind.as_str());
@@ -122,8 +124,11 @@ impl Scan<'_> {
         }
         self.around.note_gaps(&target, &gaps);
 
-        let answered =
-            scope.members.len() - gaps.down.len() - gaps.forbidden.len() - gaps.unserved.len();
+        let is_local_kind = local::is_local_kind(&resource.group, &resource.kind);
+        let is_of_fleet = |copy: &ObjectCopy| match is_local_kind {
+            true => Mark::of(&copy.object, &resource.kind).is_some_and(|it| it.spans_members()),
+            false => mark::is_managed(&copy.object, &resource.kind),
+        };
         for ((namespace, name), found) in objects {
             let name = ObjectName::of(
                 &resource
@@ -131,11 +136,7 @@ impl Scan<'_> {
                     .in_namespace(namespace.as_deref())
                     .named(&name),
             );
-            if found
-                .iter()
-                .any(|copy| marks::is_managed(&copy.object, &resource.kind))
-                && self.seen.insert(name.key())
-            {
+            if found.iter().any(is_of_fleet) && self.seen.insert(name.key()) {
                 // The selector hides namesakes, and copies that have lost a label.
                 let copies = match found.len() == answered {
                     true => Copies {
@@ -153,7 +154,7 @@ impl Scan<'_> {
 
     /// `None` if the resource is outside the namespace that was asked for.
     fn query(&self, resource: &Resource) -> Option<Query> {
-        let managed = format!("{}=true", marks::MANAGED);
+        let managed = format!("{}=true", mark::MANAGED);
         let labels = self
             .selector
             .map_or(managed.clone(), |selector| format!("{managed},{selector}"));
@@ -204,7 +205,7 @@ impl Scan<'_> {
         let home = copies
             .found
             .iter()
-            .find(|copy| marks::is_managed(&copy.object, kind));
+            .find(|copy| mark::is_managed(&copy.object, kind));
         let source = self.from.or(home.map(|copy| copy.member)).unwrap_or(0);
         let examination = Examination {
             scope,

@@ -14,7 +14,7 @@ use super::report::{MemberStatus, ObjectName, Pending, Status};
 use crate::api::media::Format;
 use crate::api::{ApiError, Caller, Query, Reply, Request, Target};
 use crate::fleet::{Scope, ScopeMember};
-use crate::journal::{Claim, Debt, Entry};
+use crate::journal::{DeliveryState, Entry, ObjectLock};
 
 /// A write that is still being sent is reported only once it has taken this long.
 const MAX_SENDING_TIME: Duration = Duration::from_secs(5);
@@ -22,7 +22,11 @@ const MAX_SENDING_TIME: Duration = Duration::from_secs(5);
 pub(super) async fn of(scope: &Scope, origin: &Request) -> Result<Status, ApiError> {
     let mut entries = scope.journal.entries().await?;
     entries.retain(|entry| {
-        entry.age() > MAX_SENDING_TIME || entry.debts.values().any(|debt| *debt != Debt::Sending)
+        entry.age() > MAX_SENDING_TIME
+            || entry
+                .debts
+                .values()
+                .any(|state| *state != DeliveryState::Sending)
     });
     let visibility = Visibility::of(scope, origin, &entries).await;
     let mut pending: Vec<_> = entries
@@ -45,9 +49,7 @@ fn member_status(scoped: &ScopeMember) -> MemberStatus {
     MemberStatus {
         name: scoped.name().to_owned(),
         release: scoped
-            .translator
-            .offers()
-            .current()
+            .offer()
             .snapshot()
             .map(|it| it.version.git_version.clone()),
         latency_ms: latency.and_then(|latency| latency.as_millis().try_into().ok()),
@@ -70,20 +72,20 @@ pub(super) async fn pending(scope: &Scope, origin: &Request) -> Result<Vec<Pendi
     Ok(pending)
 }
 
-/// Forgets the held writes of the claimed object for a member.
+/// Forgets the held writes of the locked object for a member.
 pub(super) async fn dismiss_held(
     scope: &Scope,
-    claim: &Claim<'_>,
+    lock: &ObjectLock<'_>,
     origin: &Request,
     object: &ObjectName,
     member: &str,
 ) -> Result<(), ApiError> {
-    let visibility = Visibility::of(scope, origin, claim.entries()).await;
-    for entry in claim.own_entries().filter(|entry| visibility.covers(entry)) {
+    let visibility = Visibility::of(scope, origin, lock.entries()).await;
+    for entry in lock.own_entries().filter(|entry| visibility.covers(entry)) {
         if pending_writes(entry)
             .any(|it| it.member == member && it.held.is_some() && it.object.key() == object.key())
         {
-            claim.settle(entry, member, None).await?;
+            lock.settle(entry, member, None).await?;
         }
     }
     Ok(())
@@ -186,16 +188,26 @@ async fn is_administrator(member: &ScopeMember, origin: &Request) -> Result<bool
     Ok(Reply::read(member.call(request).await?).await?.body["status"]["allowed"] == true)
 }
 
+/// Why a write is held. A member's refusal may quote the object, so a Secret's ends where that begins.
+fn reason(entry: &Entry, why: &str) -> String {
+    let is_secret = entry.target.group.is_empty() && entry.target.resource == "secrets";
+    let quotes = ["{", "map["].into_iter().filter_map(|it| why.find(it));
+    match quotes.min().filter(|_| is_secret) {
+        Some(start) => format!("{}(hidden)", &why[..start]),
+        None => why.to_owned(),
+    }
+}
+
 fn pending_writes(entry: &Arc<Entry>) -> impl Iterator<Item = Pending> {
-    entry.debts.iter().map(|(member, debt)| Pending {
+    entry.debts.iter().map(|(member, state)| Pending {
         member: member.clone(),
         verb: entry.verb.clone(),
         object: ObjectName::of(&entry.target),
         user: entry.user.clone(),
         age_seconds: entry.age().as_secs(),
-        held: match debt {
-            Debt::Held(why) => Some(why.clone()),
-            Debt::Sending | Debt::Waiting => None,
+        held: match state {
+            DeliveryState::Held(why) => Some(reason(entry, why)),
+            DeliveryState::Sending | DeliveryState::Waiting => None,
         },
     })
 }

@@ -11,7 +11,7 @@ use super::status;
 use crate::api::media::Format;
 use crate::api::{ApiError, Query, Reply, Request, Target, object};
 use crate::fleet::read::pages;
-use crate::fleet::{Copies, Gaps, Scope};
+use crate::fleet::{Copies, MemberErrors, Scope, applied};
 use crate::translate;
 
 /// Reads each namespace and each list of autoscalers once, as the caller.
@@ -53,7 +53,7 @@ impl<'a> Surroundings<'a> {
     }
 
     /// Records the members that could not tell what they hold of a resource.
-    pub(super) fn note_gaps(&mut self, target: &Target, gaps: &Gaps) {
+    pub(super) fn note_gaps(&mut self, target: &Target, gaps: &MemberErrors) {
         for (member, error) in gaps.down.iter().chain(&gaps.forbidden) {
             self.note_unread(*member, target.group_resource(), error);
         }
@@ -105,14 +105,8 @@ impl<'a> Surroundings<'a> {
             };
             self.autoscalers.insert(key.clone(), autoscalers);
         }
-        self.autoscalers
-            .get(&key)
-            .into_iter()
-            .flatten()
-            .any(|autoscaler| {
-                let scaled = &autoscaler["spec"]["scaleTargetRef"];
-                scaled["kind"] == copy["kind"] && scaled["name"] == object::name(copy)
-            })
+        let mut autoscalers = self.autoscalers.get(&key).into_iter().flatten();
+        autoscalers.any(|autoscaler| applied::is_scaled_by(copy, autoscaler))
     }
 
     /// What a member would store if `object` replaced its copy, with its defaults and the changes of

@@ -45,7 +45,6 @@ pub(crate) struct MemberFieldRule {
 
 impl MemberFieldRule {
     /// The error names a path that cannot be used, and says why.
-    #[allow(dead_code)] // TRANSITION
     pub(crate) fn new(group: Option<&str>, kind: &str, paths: &[String]) -> Result<Self, String> {
         let parse = |path: &String| {
             let place = place::parse(path).map_err(|why| format!("{path:?}: {why}"))?;
@@ -150,6 +149,9 @@ impl MemberFields {
         for place in &self.places {
             place::remove(&mut seed, place);
         }
+        if let Some(Value::Array(entries)) = object::get_mut(&mut seed, MANAGED_FIELDS) {
+            entries.retain(managers::is_client);
+        }
         match self.fleet_finalizers.as_slice() {
             [] => drop(object::take(&mut seed, FINALIZERS)),
             chosen => object::set(&mut seed, FINALIZERS, chosen),
@@ -173,24 +175,4 @@ pub(crate) fn strip_system(object: &mut Value) {
 pub(crate) fn is_client_side_applier(entry: &Value) -> bool {
     let annotations = &entry["fieldsV1"]["f:metadata"]["f:annotations"];
     entry["operation"] == "Update" && annotations.get(format!("f:{LAST_APPLIED}")).is_some()
-}
-
-#[allow(dead_code)] // TRANSITION: strip -> MemberFields::strip
-pub(crate) fn strip(kind: &str, home: &Value, part: &mut Value) {
-    let mut bare = home.clone();
-    object::take(&mut bare, MANAGED_FIELDS);
-    object::take_annotation(&mut bare, LAST_APPLIED);
-    MemberFields::of(kind, &bare, &[&bare], &[]).strip(part);
-}
-
-#[allow(dead_code)] // TRANSITION: strip_echoed -> MemberFields::strip_echoed
-pub(crate) fn strip_echoed(kind: &str, copies: &[&Value], applied: &mut Value) {
-    if let Some(home) = copies.first() {
-        MemberFields::of(kind, home, copies, &[]).strip_echoed(copies, applied);
-    }
-}
-
-#[allow(dead_code)] // TRANSITION: portable -> MemberFields::seed
-pub(crate) fn portable(kind: &str, object: &Value, copies: &[&Value]) -> Value {
-    MemberFields::of(kind, object, copies, &[]).seed(object)
 }

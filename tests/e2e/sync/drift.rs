@@ -321,3 +321,60 @@ fn a_plan_is_not_carried_out_once_outdated_nor_in_a_read_only_scope() {
             .contains("is not a fleet of kubemeld")
     );
 }
+
+#[test]
+fn a_new_member_gets_the_endpoints_that_a_person_wrote() {
+    let [old, middle, new] = members([V1_17, V1_25, V1_34]);
+    let before = Proxy::start(&[old, middle], &[]);
+    let namespace = before.fleet().namespace("endpoints");
+    let path = |rest: &str| format!("/api/v1/namespaces/{namespace}/{rest}");
+    let service = json!({"metadata": {"name": "db"}, "spec": {"ports": [{"port": 5432}]}});
+    let subsets =
+        json!([{"addresses": [{"ip": "192.0.2.7"}], "ports": [{"port": 5432, "protocol": "TCP"}]}]);
+    let endpoints = json!({"metadata": {"name": "db"}, "subsets": subsets});
+    before.fleet().post(&path("services"), &service).ok();
+    before.fleet().post(&path("endpoints"), &endpoints).ok();
+
+    let proxy = Proxy::start(&[old, middle, new], &[]);
+    commands(&proxy).ok(&format!("sync --yes --from v1-17 -n {namespace}"));
+    assert_eq!(
+        new.api().get(&path("endpoints/db")).ok()["subsets"],
+        subsets
+    );
+    commands(&proxy).ok(&format!("diff -n {namespace}"));
+}
+
+#[test]
+fn prune_unbinds_a_member_whose_unwanted_copy_is_gone_already() {
+    let [old, new] = members([V1_17, V1_34]);
+    let proxy = Proxy::start(&[old, new], &[]);
+    let (fleet, commands) = (proxy.fleet(), commands(&proxy));
+    let namespace = fleet.namespace("unbind");
+    let maps = format!("/api/v1/namespaces/{namespace}/configmaps");
+    let labels = json!({"app": "motd"});
+    fleet
+        .post(
+            &maps,
+            &json!({"metadata": {"name": "motd", "labels": labels}}),
+        )
+        .ok();
+    let placed = json!({"metadata": {"annotations": {"kubemeld.io/placement": "v1-17"}}});
+    fleet
+        .patch(&format!("/api/v1/namespaces/{namespace}"), MERGE, &placed)
+        .ok();
+    new.api().delete(&format!("{maps}/motd")).ok();
+
+    let extent = format!("--from v1-17 -n {namespace} -l app=motd");
+    let diff = format!("diff {extent}");
+    assert_eq!(
+        findings(&commands, &diff),
+        ["prune configmaps/motd on v1-34"]
+    );
+    commands.ok(&format!("sync --yes --prune {extent}"));
+    commands.ok(&diff);
+    let shown = fleet.get(&format!("{maps}/motd")).ok();
+    assert!(
+        shown["metadata"]["annotations"]["kubemeld.io/missing"].is_null(),
+        "{shown}"
+    );
+}

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::place::{self, Place, Step};
-use crate::fleet::marks::MANAGED;
+use crate::fleet::binding::mark::MANAGED;
 
 /// Who a field manager is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,11 @@ pub(super) fn is_tracked(copy: &Value) -> bool {
 pub(super) fn has_controller(copy: &Value) -> bool {
     let mut entries = entries(copy).iter();
     entries.any(|entry| writer(entry) == Some(Writer::Controller))
+}
+
+/// Whether an entry is a client's, and so true of a copy on another member too.
+pub(super) fn is_client(entry: &Value) -> bool {
+    writer(entry).is_some_and(|writer| writer != Writer::Controller)
 }
 
 pub(super) fn of(copy: &Value) -> impl Iterator<Item = Manager> {
