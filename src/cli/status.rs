@@ -48,9 +48,7 @@ pub(super) async fn run(args: running::Args) -> Result<ExitCode, Failure> {
         text(&status) + &dormant_table(&dormant) + &removed
     })?;
     let are_up = status.members.iter().all(|member| member.problem.is_none());
-    Ok(running::exit_code(
-        are_up && status.pending.is_empty() && dormant.is_empty(),
-    ))
+    Ok(running::exit_code(are_up && status.pending.is_empty()))
 }
 
 fn text(status: &Status) -> String {

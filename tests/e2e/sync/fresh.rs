@@ -85,8 +85,12 @@ fn a_chart_that_helm_4_installed_is_no_drift_and_fills_a_new_member() {
     let _objects = clean_up(&proxy, &namespace);
     helm_with_chart(&before, 4, &namespace).ok("install platform ./chart");
 
-    for extent in [format!("-n {namespace}"), format!("-l test={namespace}")] {
-        let outcome = commands(&proxy).json(&format!("sync --yes --from v1-17 {extent}"));
+    // 1.17 has no IngressClass.
+    for extent in [
+        format!("v1-17 -n {namespace}"),
+        format!("v1-25 -l test={namespace}"),
+    ] {
+        let outcome = commands(&proxy).json(&format!("sync --yes --from {extent}"));
         let done = outcome["done"].as_array().unwrap();
         let fills = |it: &Value| it["remedy"] == "create" && it["member"] == "v1-34";
         assert!(done.len() > 10 && done.iter().all(fills), "{outcome:#}");

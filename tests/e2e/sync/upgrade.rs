@@ -23,14 +23,17 @@ fn a_retained_field_is_reported_and_written_once_the_home_can_hold_it() {
     };
     let (commands, diff) = (commands(&proxy), format!("diff -n {namespace}"));
     commands.ok(&diff);
-    assert_eq!(commands.json("status")["dormant"], json!([]));
+    assert!(!commands.ok("status").contains(&namespace));
 
     home.upgrade(V1_21).unwrap();
     let status = eventually_some("status to name the field", || {
-        Some(commands.run("status")).filter(|it| it.stdout.contains("startupProbe"))
+        Some(commands.run("status")).filter(|it| it.stdout.contains(&namespace))
     });
-    assert_eq!(status.code, NEEDS_ATTENTION, "{status}");
-    assert!(status.stdout.contains("can now take effect"), "{status}");
+    let says = |text| status.stdout.contains(text);
+    assert!(
+        says("startupProbe") && says("can now take effect"),
+        "{status}"
+    );
     assert_eq!(probed_port(proxy.fleet()), 80);
     assert_eq!(probed_port(home.api()), Value::Null);
 
@@ -45,5 +48,5 @@ fn a_retained_field_is_reported_and_written_once_the_home_can_hold_it() {
     commands.ok(&format!("sync --yes --from home -n {namespace}"));
     assert_eq!([probed_port(home.api()), probed_port(new.api())], [80, 80]);
     commands.ok(&diff);
-    commands.ok("status");
+    assert!(!commands.ok("status").contains(&namespace));
 }
