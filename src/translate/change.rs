@@ -244,7 +244,7 @@ pub(crate) fn applied<'a>(mut base: Value, changes: impl IntoIterator<Item = &'a
     base
 }
 
-/// What turns `base` into `wanted`.
+/// The changes that turn `base` into `wanted`.
 pub(crate) fn between(base: &Value, wanted: &Value) -> Vec<Change> {
     let mut walk = Walk::default();
     walk.values(base, wanted);
@@ -349,7 +349,7 @@ fn is_unset(value: &Value) -> bool {
     }
 }
 
-/// Unset, or maps with nothing set in them.
+/// Whether a value is unset, or consists of maps with nothing set in them.
 fn is_hollow(value: &Value) -> bool {
     match value {
         Value::Object(map) => map.values().all(is_hollow),

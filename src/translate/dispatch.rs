@@ -95,7 +95,8 @@ impl Dispatcher {
         Ok(response)
     }
 
-    /// `None` for a resource of which nothing is known: the member may have just gained it.
+    /// How `target` reaches the member. It is `None` for a resource of which nothing is known, since
+    /// the member may have just gained it.
     async fn routing(&self, target: &Target) -> Result<Option<Arc<Routing>>, ApiError> {
         let Target {
             group,

@@ -28,7 +28,7 @@ const PATH: [&str; 2] = ["metadata", "managedFields"];
 #[derive(Debug)]
 pub(crate) struct View {
     pub(crate) object: Value,
-    /// What it was put together from, if it has retained fields.
+    /// What it was put together from, if it has records.
     pub(crate) restored: Option<Restored>,
 }
 
@@ -38,10 +38,11 @@ impl View {
         // Restoring copies the object several times, so the entries wait outside.
         let mut entries = object::get_mut(&mut stored, &PATH).map(Value::take);
         let restored = retained::restore(converter, stored)?;
-        let (mut object, restored) = match restored.by_record.is_empty() {
-            true => (restored.base, None),
-            false => (restored.view(), Some(restored)),
-        };
+        let (mut object, restored) =
+            match restored.by_record.is_empty() && restored.applied_as.is_empty() {
+                true => (restored.base, None),
+                false => (restored.view(), Some(restored)),
+            };
         for entry in entries.iter_mut().flat_map(Value::as_array_mut).flatten() {
             show(converter, entry, Some(&object), restored.as_ref());
         }
@@ -91,6 +92,17 @@ fn show(
             let (without, with) = (Places::of(&restored.base, shape), Places::of(&with, shape));
             set.shift(&without, &with, is_applier);
         }
+    }
+    let pinned = restored.and_then(|it| it.applied_as.get(&key_of(entry)));
+    let known = pinned.and_then(|version| converter.family.as_ref()?.version(version));
+    if let Some(version) = known.filter(|_| is_applier) {
+        convert(
+            converter,
+            entry,
+            &mut set,
+            view,
+            &converter.side(&version.api_version),
+        );
     }
     if set != original {
         object::set(entry, &["fieldsV1"], set.to_tree());
@@ -175,10 +187,6 @@ fn own_records(
     restored: &Restored,
 ) {
     let shape = converter.client.shape.as_ref();
-    let key_of = |entry: &Value| {
-        let manager = entry["manager"].as_str().unwrap_or_default();
-        record::key_of(manager, entry["subresource"].as_str())
-    };
     // The record of an applier that keeps its entry stays that applier's alone.
     let appliers = sent.iter().filter(|other| other["operation"] == "Apply");
     let mut kept: HashSet<String> = appliers.map(key_of).collect();
@@ -281,6 +289,12 @@ fn remove(set: &mut FieldSet, path: &Path) {
     if set.0.remove(path) && !set.has_below(&map) {
         set.0.remove(&map);
     }
+}
+
+/// The key of the record of an entry's manager.
+fn key_of(entry: &Value) -> String {
+    let manager = entry["manager"].as_str().unwrap_or_default();
+    record::key_of(manager, entry["subresource"].as_str())
 }
 
 fn steps(fields: &[&str]) -> Path {

@@ -63,6 +63,8 @@ pub(crate) struct Restored {
     pub(crate) by_record: IndexMap<String, Vec<Change>>,
     /// Those of the changes that the member could hold by now.
     pub(crate) dormant: Vec<Change>,
+    /// The version that a manager's entry is to be shown in, by the key of its record.
+    pub(crate) applied_as: IndexMap<String, String>,
 }
 
 impl Restored {
@@ -117,7 +119,12 @@ pub(crate) fn restore(converter: &Converter, mut stored: Value) -> Result<Restor
         }
         base
     };
+    let pinned = records.own.into_iter();
+    let applied_as = pinned
+        .filter_map(|(key, record)| Some((key, record.applied_as?)))
+        .collect();
     Ok(Restored {
+        applied_as,
         base,
         by_record,
         dormant,
@@ -249,7 +256,7 @@ pub(crate) fn prepare(
     })
 }
 
-/// What `view`, the round trip of `wanted`, lacks of it.
+/// The changes to retain: what `wanted` has and its round trip, `view`, lacks.
 pub(crate) fn missing(
     converter: &Converter,
     stored: &Stored,

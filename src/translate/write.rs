@@ -76,7 +76,7 @@ pub(super) async fn write(call: &Call) -> Result<Response, ApiError> {
     }
 }
 
-/// `None` for a body that only the member can read, and that it can be left to.
+/// Decodes the body. Gives `None` for one that only the member can read, and that can be left to it.
 fn decode(translated: &TranslatedRequest) -> Result<Option<(Format, Value)>, ApiError> {
     let (request, is_native) = (&translated.request, translated.routing.is_native());
     let format = request.format()?;
@@ -179,7 +179,7 @@ async fn rewrite_for_gates(
     }
 }
 
-/// `None` if the request can go as it came.
+/// The write as the member is to get it, or `None` if the request can go as it came.
 fn rewrite(write: Write<'_>) -> Result<Option<MemberRequest>, ApiError> {
     let (routing, request) = (&write.translated.routing, &write.translated.request);
     let weight = request.body.len() * REWRITE_WEIGHT + write.live.map_or(0, |live| live.weight);

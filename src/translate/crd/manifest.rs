@@ -202,7 +202,7 @@ fn backing_crd(kind: &SideBySide, stored: &Value, name: &str, mut version: Value
     crd
 }
 
-/// `None` unless there is exactly one.
+/// The CRD's storage version, if it has exactly one.
 fn storage_version(crd: &Value) -> Option<String> {
     let mut stored = versions(crd).filter(|version| version["storage"] == true);
     let name = stored.next()?["name"].as_str()?;

@@ -36,7 +36,7 @@ pub(super) async fn read(member: &Dispatcher, request: Request) -> Result<Respon
     Ok(response)
 }
 
-/// `json` holds a CRD at `path`.
+/// Restores the CRD that is at `path` in `json`.
 fn restored(json: Bytes, path: &[&str]) -> Result<Bytes, ApiError> {
     if memchr::memmem::find(&json, RECORD.as_bytes()).is_none() {
         return Ok(json);

@@ -33,7 +33,7 @@ pub(crate) fn may_need_workarounds(release: Release, request: &Request) -> bool 
         && request.format().is_ok_and(|it| it == Format::ApplyPatch)
 }
 
-/// `None` if the request can go as it came.
+/// The apply as the member is to get it, or `None` if the request can go as it came.
 pub(crate) fn for_member(write: Write<'_>) -> Result<Option<MemberRequest>, ApiError> {
     let Write {
         translated,
@@ -72,7 +72,8 @@ pub(crate) fn for_member(write: Write<'_>) -> Result<Option<MemberRequest>, ApiE
         prepared.loss.is_new =
             record.fields.is_empty() || !record.fields.iter().all(|field| known.contains(field));
     }
-    if translated.is_guarded() && !record.fields.is_empty() {
+    record.applied_as = applier.pinned_version(converter);
+    if translated.is_guarded() && !record.is_empty() {
         record.manager = Some(applier.manager.to_owned());
         prepared.records.own.insert(applier.key, record);
     }

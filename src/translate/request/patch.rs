@@ -12,7 +12,7 @@ use crate::translate::retained::record::MARKER;
 use crate::translate::retained::{Omission, dormant};
 use crate::{patch, schema};
 
-/// `None` if the request can go as it came.
+/// The patch as the member is to get it, or `None` if the request can go as it came.
 pub(crate) fn for_member(write: Write<'_>, live: &Live) -> Result<Option<MemberRequest>, ApiError> {
     let Write {
         converter,

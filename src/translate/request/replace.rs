@@ -11,7 +11,7 @@ use crate::translate::converter::Converter;
 use crate::translate::retained::Omission;
 use crate::translate::retained::anchor::Anchors;
 
-/// `None` if the request can go as it came.
+/// The create or replace as the member is to get it, or `None` if the request can go as it came.
 pub(crate) fn for_member(write: Write<'_>) -> Result<Option<MemberRequest>, ApiError> {
     let Write {
         converter, live, ..

@@ -146,7 +146,7 @@ impl Presenter {
         Some(out.into())
     }
 
-    /// One line of a watch, without its newline.
+    /// Presents one line of a watch, without its newline.
     pub(crate) fn present_event(&self, line: Bytes) -> Result<Bytes, ApiError> {
         if !self.concerns(&line) {
             return Ok(line);

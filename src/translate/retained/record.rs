@@ -64,6 +64,9 @@ pub(crate) struct Record {
     /// On a member without server-side apply: which fields the manager applied, without values.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub(crate) applied: Value,
+    /// The apiVersion in which the manager's entry of `managedFields` is shown to every client.
+    #[serde(default, rename = "appliedAs", skip_serializing_if = "Option::is_none")]
+    pub(crate) applied_as: Option<String>,
 }
 
 fn is_zero(rank: &u32) -> bool {
@@ -109,7 +112,12 @@ impl Record {
             rank: 0,
             fields: Vec::new(),
             applied: Value::Null,
+            applied_as: None,
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.fields.is_empty() && self.applied.is_null() && self.applied_as.is_none()
     }
 
     fn encode(&self) -> Result<String, ApiError> {
@@ -216,7 +224,7 @@ impl Records {
             object::set(object, &["metadata", "annotations", key], text.clone());
         }
         for (key, record) in &self.own {
-            if key == INHERITED || record.fields.is_empty() && record.applied.is_null() {
+            if key == INHERITED || record.is_empty() {
                 continue;
             }
             if self.newer.contains_key(key) {

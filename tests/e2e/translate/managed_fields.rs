@@ -121,3 +121,32 @@ fn kubectl_hands_retained_fields_from_client_side_to_server_side_apply() {
     let stored = older.stored("batch/v1", "cronjobs/report").to_string();
     assert!(!stored.contains(RETAINED), "{stored}");
 }
+
+#[test]
+fn argo_cds_entry_keeps_the_deprecated_version_that_it_applied() {
+    for release in [V1_17, V1_34] {
+        let cluster = Cluster::of(release);
+        let applied = cluster
+            .apply("ingresses", "argocd-controller", &beta_ingress("web", 80))
+            .ok();
+        let listed = cluster
+            .proxied
+            .get(&cluster.at(V1, "ingresses"))
+            .items()
+            .remove(0);
+        assert_eq!(entries(&listed), entries(&applied));
+        assert!(entries(&listed)[0]["apiVersion"] == BETA && !has_retained(&listed));
+
+        let modern = ingress("web", &[("/", "ImplementationSpecific")]);
+        let applied = cluster
+            .apply("ingresses", "argocd-controller", &modern)
+            .ok();
+        assert_eq!(entries(&applied)[0]["apiVersion"], V1);
+        assert!(!has_retained(
+            &cluster
+                .direct
+                .get(&cluster.at(if release == V1_17 { BETA } else { V1 }, "ingresses/web"))
+                .ok()
+        ));
+    }
+}

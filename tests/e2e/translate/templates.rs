@@ -117,3 +117,56 @@ fn a_job_that_is_made_from_a_cron_job_has_its_retained_fields() {
         .patch(&old.at("batch/v1", "jobs/now"), JSON_PATCH, &label)
         .ok();
 }
+
+#[test]
+fn a_claim_that_is_made_from_a_stateful_set_has_its_retained_fields() {
+    let old = Cluster::of(V1_17);
+    let claim = |name: &str| {
+        let resources = json!({"requests": {"storage": "1Gi"}});
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": resources, "volumeAttributesClassName": name});
+        json!({"metadata": {"name": name}, "spec": spec})
+    };
+    let mut set = running("StatefulSet", "db", &template()["spec"]);
+    set["spec"]["serviceName"] = "db".into();
+    set["spec"]["volumeClaimTemplates"] = json!([claim("fast"), claim("slow")]);
+    old.create("statefulsets", &set).ok();
+    for name in ["fast", "slow"] {
+        let path = old.at("v1", &format!("persistentvolumeclaims/{name}-db-0"));
+        let class = || old.proxied.get(&path).json()["spec"]["volumeAttributesClassName"].take();
+        eventually_eq(class, name);
+    }
+    // Claim templates are immutable, so these writes must leave their annotations as they are.
+    set["spec"]["replicas"] = 0.into();
+    old.proxied
+        .put(&old.at("apps/v1", "statefulsets/db"), &set)
+        .ok();
+    old.apply("statefulsets", "me&force=true", &set).ok();
+}
+
+#[test]
+fn rollout_undo_at_a_fleet_keeps_on_newer_members_what_the_home_retains() {
+    let all = members([V1_17, V1_34]);
+    let proxy = Proxy::start(&all, &[]);
+    let (fleet, namespace) = (proxy.fleet(), proxy.fleet().namespace("undo"));
+    let kubectl = fleet.kubectl(V1_34).namespace(&namespace);
+    let path = |rest: &str| format!("/apis/apps/v1/namespaces/{namespace}/{rest}");
+    let (first, second) = (pod("web:1", 1), pod("web:2", 2));
+    for (count, pod) in [(1, &first), (2, &second)] {
+        kubectl
+            .stdin(running("Deployment", "web", pod))
+            .ok("apply -f -");
+        for member in all {
+            eventually_eq(
+                || member.api().get(&path("replicasets")).items().len(),
+                count,
+            );
+        }
+    }
+    kubectl.ok("rollout undo deployment web");
+    for api in [&fleet, &all[1].api()] {
+        assert_runs(
+            &api.get(&path("deployments/web")).ok()["spec"]["template"],
+            &first,
+        );
+    }
+}

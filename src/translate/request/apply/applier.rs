@@ -1,6 +1,7 @@
 //! The manager on whose behalf a configuration is applied.
 
 use crate::api::{ApiError, Request};
+use crate::translate::converter::Converter;
 use crate::translate::request::validation::invalid_option;
 use crate::translate::retained::record;
 
@@ -23,5 +24,18 @@ impl<'a> Applier<'a> {
             subresource,
             key: record::key_of(manager, subresource),
         })
+    }
+
+    /// The version in which this manager's entry must be shown, whichever the reader speaks.
+    ///
+    /// Argo CD watches the preferred version and converts each object to that of its manifest. It
+    /// then fails on an entry in any other version, since it cannot convert those.
+    pub(super) fn pinned_version(&self, converter: &Converter) -> Option<String> {
+        let version = converter
+            .family
+            .as_ref()?
+            .version(&converter.client.api_version)?;
+        let is_pinned = self.manager == "argocd-controller" && version.removed.is_some();
+        is_pinned.then(|| version.api_version.clone())
     }
 }
