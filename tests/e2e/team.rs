@@ -4,6 +4,7 @@
 
 mod callers;
 mod deploying;
+mod differential;
 mod issuer;
 mod manual;
 mod marks;
