@@ -33,15 +33,6 @@ mod topology;
 mod upgrade;
 mod workers;
 
-// TRANSITION: front::Front -> shared::ServerState
-mod front {
-    pub(super) use super::shared::ServerState as Front;
-}
-// TRANSITION: gate::Gate -> auth::Auth
-mod gate {
-    pub(super) use super::auth::Auth as Gate;
-}
-
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

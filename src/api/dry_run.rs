@@ -24,7 +24,7 @@ pub(super) fn is_asked_in(format: Format, body: &[u8]) -> bool {
             .and_then(|envelope| last_field(envelope, RAW))
             .is_some_and(|options| last_field(&options, DRY_RUN).is_some()),
         Format::Yaml => {
-            yaml::from_bytes(body).is_ok_and(|options: DeleteOptions| !options.dry_run.is_empty())
+            yaml::from_body(body).is_ok_and(|options: DeleteOptions| !options.dry_run.is_empty())
         }
         _ => in_json(body).unwrap_or(false),
     }

@@ -208,7 +208,6 @@ impl ApiError {
     }
 
     /// For an error on which all members agree: the client gets the server's exact text.
-    #[allow(dead_code)] // TRANSITION
     pub(crate) fn without_member(mut self) -> Self {
         self.0.member = None;
         self

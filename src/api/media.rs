@@ -68,7 +68,7 @@ impl Format {
         let json = serde_json::from_slice(body);
         let parsed = match self {
             Self::Yaml | Self::ApplyPatch => {
-                json.or_else(|_| yaml::from_bytes(body)).map_err(|error| {
+                json.or_else(|_| yaml::from_body(body)).map_err(|error| {
                     ApiError::bad_request(format!("the body is not valid YAML: {error}"))
                 })
             }

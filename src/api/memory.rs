@@ -123,7 +123,6 @@ impl Reservation {
     }
 
     /// Grows or shrinks to `bytes`. Shrinking cannot fail.
-    #[allow(dead_code)] // TRANSITION
     pub(crate) fn resize(&mut self, bytes: usize) -> Result<(), ApiError> {
         self.shrink(self.bytes.saturating_sub(bytes));
         self.grow(bytes - self.bytes)

@@ -31,7 +31,6 @@ pub(crate) fn name(object: &Value) -> &str {
 }
 
 /// Whether the object has been deleted, and waits only for its finalizers or its grace period.
-#[allow(dead_code)] // TRANSITION
 pub(crate) fn is_terminating(object: &Value) -> bool {
     meta(object, "deletionTimestamp").is_some()
 }

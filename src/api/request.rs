@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::media::{self, Accept, Format};
-use super::{ApiError, Body, Caller, Query, Target, dry_run};
+use super::{ApiError, Body, Caller, Query, Target, dry_run, weight, yaml};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Verb {
@@ -153,7 +153,6 @@ impl Request {
     }
 
     /// Whether the client has hung up. A write that has not begun yet should then not begin.
-    #[allow(dead_code)] // TRANSITION
     pub(crate) fn is_abandoned(&self) -> bool {
         self.client_gone
             .as_ref()
@@ -202,14 +201,23 @@ impl Request {
 
     /// The body, which may be a patch, in whichever format it came. Protobuf needs a schema, so the
     /// caller supplies its decoder, such as `schema::protobuf::decode`.
-    #[allow(dead_code)] // TRANSITION
     pub(crate) fn decode<E: Into<ApiError>>(
         &self,
         protobuf: impl FnOnce(&[u8]) -> Result<Value, E>,
     ) -> Result<Value, ApiError> {
         match self.format()? {
             Format::Protobuf => protobuf(&self.body).map_err(Into::into),
-            format => format.parse_text(&self.body),
+            format => {
+                // Members are sent the parsed body, so they cannot notice a repeated key.
+                if self.query.get("fieldValidation") == Some("Strict")
+                    && weight::is_yaml(format, &self.body)
+                {
+                    yaml::from_bytes::<Value>(&self.body).map_err(|error| {
+                        ApiError::bad_request(format!("strict decoding error: {error}"))
+                    })?;
+                }
+                format.parse_text(&self.body)
+            }
         }
     }
 
@@ -234,6 +242,20 @@ impl Request {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_last_value_of_a_repeated_yaml_key_counts_unless_validation_is_strict() {
+        let target = Target::new("", "v1", "pods");
+        let mut request = Request::new(Method::DELETE, target, Arc::default())
+            .with_body(Format::Yaml, &Value::Null);
+        request.body = Bytes::from_static(b"dryRun: []\ndryRun: [All]\n");
+        let decode =
+            |request: &Request| request.decode(|_| Err(ApiError::internal("not protobuf")));
+        assert!(request.is_dry_run());
+        assert_eq!(decode(&request).unwrap()["dryRun"][0], "All");
+        let strict = request.with_query(Query::parse("fieldValidation=Strict"));
+        assert_eq!(decode(&strict).unwrap_err().code(), 400);
+    }
 
     #[test]
     fn a_delete_with_a_body_is_a_dry_run_only_if_the_body_says_so() {

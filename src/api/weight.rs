@@ -28,7 +28,7 @@ pub(crate) fn of(format: Format, body: &[u8]) -> usize {
             // No node is shorter than a byte, and only aliases can multiply them.
             let aliased = limits::YAML_ALIAS_NODES * NODE + limits::YAML_TEXT;
             let most = body.len() * NODE + if has_aliases(body) { aliased } else { 0 };
-            yaml::from_bytes(body).map_or(most, |Weight(bytes)| bytes)
+            yaml::from_body(body).map_or(most, |Weight(bytes)| bytes)
         }
         _ => body.len() + NODE * json_nodes(body),
     }

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::Options;
+use serde_saphyr::{DuplicateKeyPolicy, Options};
 
 use super::{limits, text};
 
@@ -46,9 +46,18 @@ impl Document<'_> {
         })
     }
 
-    /// Errors count lines from the start of the file.
+    /// Errors count lines from the start of the file. A repeated key is one.
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, YamlError> {
-        serde_saphyr::from_str_with_options(self.text, options()).map_err(|error| {
+        self.parse_with(DuplicateKeyPolicy::Error)
+    }
+
+    /// The same for a Kubernetes object, in which the last value of a repeated key counts.
+    pub(crate) fn parse_manifest<T: DeserializeOwned>(&self) -> Result<T, YamlError> {
+        self.parse_with(DuplicateKeyPolicy::LastWins)
+    }
+
+    fn parse_with<T: DeserializeOwned>(&self, policy: DuplicateKeyPolicy) -> Result<T, YamlError> {
+        serde_saphyr::from_str_with_options(self.text, options(policy)).map_err(|error| {
             let line = error
                 .location()
                 .and_then(|at| usize::try_from(at.line()).ok());
@@ -64,8 +73,9 @@ impl Document<'_> {
     }
 }
 
-fn options() -> Options {
+fn options(policy: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
+        duplicate_keys: policy,
         with_snippet: false,
         legacy_octal_numbers: true,
         // Comments that are reported are also counted, and a long run of them is refused.
@@ -154,10 +164,18 @@ pub(crate) fn documents(text: &str) -> Vec<Document<'_>> {
     documents
 }
 
-/// Reads a file or body of one document, beside any empty ones. With none, it reads as `{}`.
+/// Reads a file of one document, beside any empty ones. With none, it reads as `{}`.
 pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, YamlError> {
-    let text = decode(bytes)?;
-    let mut documents = documents(&text)
+    only_document(&decode(bytes)?)?.parse()
+}
+
+/// The same for a request's body, in which the last value of a repeated key counts.
+pub(crate) fn from_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, YamlError> {
+    only_document(&decode(bytes)?)?.parse_manifest()
+}
+
+fn only_document(text: &str) -> Result<Document<'_>, YamlError> {
+    let mut documents = documents(text)
         .into_iter()
         .filter(|document| !document.is_empty());
     let first = documents.next().unwrap_or(Document {
@@ -165,7 +183,7 @@ pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, YamlErr
         line: 1,
     });
     match documents.next() {
-        None => first.parse(),
+        None => Ok(first),
         Some(second) => Err(YamlError {
             line: Some(second.line),
             problem: "a second document starts here, and only one is expected".to_owned(),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::context::RequestContext;
 use super::identity::{Access, ask};
 use crate::api::media::Format;
-use crate::api::memory::Reservation;
+use crate::api::memory::{self, Reservation};
 use crate::api::{ApiError, Request, Verb, compute, weight};
 
 /// A body of this size without aliases cannot make a tree of more than about 2 MiB.
@@ -27,6 +27,42 @@ const TREES: usize = 3;
 
 /// What the YAML parser itself may hold for each byte, such as keys and anchored nodes.
 const YAML_PARSER_BYTES: usize = 50;
+
+/// What holding one header or query parameter takes, beside its text.
+const FIELD_BYTES: usize = 100;
+
+/// Headers and a query of up to this weight are bounded well enough by the number of requests.
+const MAX_UNCOUNTED_HEAD: usize = 8 << 10;
+
+/// Reserves for large headers or a large query, which a watch holds for as long as it lasts.
+pub(super) fn reserve_for_head(
+    context: &RequestContext,
+    request: &Request,
+) -> Result<Option<Reservation>, ApiError> {
+    let headers = request
+        .headers
+        .iter()
+        .map(|(name, value)| name.as_str().len() + value.len());
+    let query = request
+        .query
+        .iter()
+        .map(|(key, value)| key.len() + value.len());
+    let path = request
+        .target
+        .name
+        .iter()
+        .chain(&request.target.namespace)
+        .map(String::len);
+    let weight: usize = headers
+        .chain(query)
+        .chain(path)
+        .map(|text| text + FIELD_BYTES)
+        .sum();
+    let copies = TREES + context.scope.members().len();
+    (weight > MAX_UNCOUNTED_HEAD)
+        .then(|| memory::reserve(&context.caller, weight * copies))
+        .transpose()
+}
 
 /// Adds what `request`'s body will take to `memory`, and gives the size of one tree of it.
 pub(super) async fn reserve(

@@ -80,7 +80,8 @@ async fn resource(
         request.target.subresource.as_deref() == Some("log") && request.query.flag("follow");
     let open_ended = request.verb() == Verb::Watch || follows;
     let is_stream = open_ended || client.is_some();
-    let permit = admit(context, if is_stream { Use::Stream } else { Use::Request })?;
+    let mut permit = admit(context, if is_stream { Use::Stream } else { Use::Request })?;
+    permit.memory = body_budget::reserve_for_head(context, &request)?;
     context
         .state
         .metrics

@@ -12,6 +12,7 @@ use http::{Method, header};
 
 use super::scope::Scope;
 use crate::api::{ApiError, Reply, Request, Response, Verb};
+use crate::config::Marks;
 
 /// Clients that compare all of an object's labels and annotations with what they wrote, as their
 /// `User-Agent` names them in lower case.
@@ -25,9 +26,9 @@ pub(super) async fn call(scope: &Scope, request: Request) -> Result<Response, Ap
     }
 }
 
-fn are_hidden(_scope: &Scope, request: &Request) -> bool {
-    let is_hidden = match None::<bool> {
-        Some(marks) => marks,
+fn are_hidden(scope: &Scope, request: &Request) -> bool {
+    let is_hidden = match scope.definition.policy.marks {
+        Some(marks) => marks == Marks::Hidden,
         None => {
             let agent = request
                 .headers

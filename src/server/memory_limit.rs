@@ -12,12 +12,12 @@ use crate::config::Config;
 /// The budget where no cgroup limits the process.
 const WITHOUT_CGROUP: usize = 2 << 30;
 
-pub(super) fn apply(_config: &Config) {
+pub(super) fn apply(config: &Config) {
     static DEFAULT: LazyLock<usize> = LazyLock::new(|| {
         let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         cgroup_limit(Path::new("/sys/fs/cgroup"), &groups).map_or(WITHOUT_CGROUP, |it| it / 2)
     });
-    memory::set_limit(*DEFAULT);
+    memory::set_limit(config.limits.memory_bytes().unwrap_or_else(|| *DEFAULT));
 }
 
 /// The lowest limit on the process's cgroup or any above it. `groups` is `/proc/self/cgroup`.

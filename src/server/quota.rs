@@ -5,6 +5,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 
 use crate::api::ApiError;
+use crate::api::memory::Reservation;
 use crate::config::Limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,6 +25,8 @@ pub(super) struct Quota(Arc<DashMap<Key, usize>>);
 pub(super) struct Permit {
     quota: Quota,
     key: Key,
+    /// For the request's headers and query, if they are large.
+    pub(super) memory: Option<Reservation>,
 }
 
 impl Quota {
@@ -57,6 +60,7 @@ impl Quota {
         Ok(Permit {
             quota: self.clone(),
             key,
+            memory: None,
         })
     }
 

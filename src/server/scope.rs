@@ -6,7 +6,7 @@ use futures::FutureExt;
 use http::Method;
 use tokio_util::sync::CancellationToken;
 
-pub(super) use super::definition::Definition; // TRANSITION: scope::Definition -> definition::Definition
+use super::definition::Definition;
 use crate::api::{ApiError, Query, Request, Response};
 use crate::catalog::{self, Catalog};
 use crate::fleet::{self, Fleet};

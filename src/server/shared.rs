@@ -88,11 +88,6 @@ impl ServerState {
         self.auth.load_full()
     }
 
-    // TRANSITION: set_gate -> set_auth
-    pub(super) fn set_gate(&self, auth: Auth) {
-        self.set_auth(auth);
-    }
-
     /// The OIDC keys carry over, since their issuer may be down right now.
     pub(super) fn set_auth(&self, auth: Auth) {
         auth.authenticator.take_keys_of(&self.auth().authenticator);

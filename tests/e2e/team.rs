@@ -6,6 +6,7 @@ mod callers;
 mod deploying;
 mod differential;
 mod issuer;
+mod limits;
 mod manual;
 mod marks;
 mod observing;

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
 
+use super::digest::Digest;
 use super::principal::Principal;
 use super::recent::Recent;
 use crate::api::media::Format;
@@ -15,7 +16,7 @@ use crate::api::{ApiError, Caller, Reply, Request, Target};
 use crate::translate::Translator;
 
 /// What the members have lately allowed, by member, caller and question. A refusal is not kept.
-pub(in crate::server) struct Access(Recent<(String, Arc<Caller>, String), ()>);
+pub(in crate::server) struct Access(Recent<(String, Arc<Caller>, Digest), ()>);
 
 impl Access {
     pub(in crate::server) fn new(lifetime: Duration) -> Self {
@@ -43,7 +44,9 @@ impl Access {
         caller: &Arc<Caller>,
         spec: &Value,
     ) -> Result<bool, ApiError> {
-        let key = (member.name().to_owned(), caller.clone(), spec.to_string());
+        // The caller chooses the names in a question, and so its size.
+        let question = Digest::of(spec.to_string().as_bytes());
+        let key = (member.name().to_owned(), caller.clone(), question);
         if self.0.get(&key).is_some() {
             return Ok(true);
         }

@@ -74,11 +74,12 @@ impl Issuer {
     }
 
     pub(super) async fn identify(&self, token: &str) -> Result<User, ApiError> {
-        let header = unverified_part(token, 0).unwrap_or_default();
-        let algorithm = header["alg"].as_str().filter(|it| ALGORITHMS.contains(it));
+        // Only these two are kept, since anyone can send a header of any shape.
+        let [algorithm, id] = ["alg", "kid"].map(|field| unverified_text(token, 0, field));
+        let algorithm = algorithm.as_deref().filter(|it| ALGORITHMS.contains(it));
         let algorithm =
             algorithm.ok_or_else(|| unauthorized("the token is not signed with a public key"))?;
-        let id = header["kid"].as_str();
+        let id = id.as_deref();
         let keys = self.keys_for(id).await;
         if let Some(problem) = keys
             .problem
@@ -158,7 +159,11 @@ async fn fetch_keys(config: &Oidc) -> Result<Vec<Key>, String> {
 
 /// A string claim of a token that nobody has verified yet.
 pub(super) fn unverified_claim(token: &str, claim: &str) -> Option<String> {
-    unverified_part(token, 1)?[claim]
+    unverified_text(token, 1, claim)
+}
+
+fn unverified_text(token: &str, part: usize, field: &str) -> Option<String> {
+    unverified_part(token, part)?[field]
         .as_str()
         .map(str::to_owned)
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::api::skim::{Splice, Unusual};
 use crate::api::split::{ListReader, ValueReader};
 use crate::api::{ApiError, Body, Response, ResponseExt, Verb, limits, media, object};
-use crate::fleet::marks::{CLUSTERS, MANAGED, MARK, MISSING};
+use crate::fleet::binding::mark::{CLUSTERS, MANAGED, MARK, MISSING};
 use crate::translate::is_retained_key;
 
 /// Where `metadata` is in an object, in a Table's row or an event, and in a Table of one row.

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::api::media::Format;
 use crate::api::{ApiError, Request, object};
-use crate::fleet::marks::{MANAGED, MARK};
+use crate::fleet::binding::mark::{MANAGED, MARK};
 use crate::schema::protobuf;
 
 /// Each map of `metadata`, with the key that is hidden in it.

@@ -15,6 +15,7 @@ use prometheus_client::registry::Registry;
 use super::usage::Usage;
 use crate::api::{self, Response, memory};
 use crate::journal::{Debt, Journal};
+use crate::member;
 use crate::server::roster::Roster;
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -134,6 +135,9 @@ impl Metrics {
             "How long the member's last answered probe took",
             latency,
         );
+
+        let calls = roster.all().iter().map(|joined| joined.member().metrics());
+        registry.register_collector(Box::new(member::Metrics::of(calls)));
 
         // A journal that cannot be read has no series, rather than a reassuring zero.
         if let Ok(entries) = entries {

@@ -78,7 +78,7 @@ impl Issuer {
         );
         let (tls, keys) = (Arc::new(tls.unwrap()), Arc::new(Mutex::new(Value::Null)));
         let (discovery, published) = (
-            json!({"issuer": url, "jwks_uri": format!("{url}/keys?v=1")}),
+            json!({"issuer": url, "jwks_uri": format!("{url}/moved")}),
             keys.clone(),
         );
         std::thread::spawn(move || {

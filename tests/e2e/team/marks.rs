@@ -143,3 +143,17 @@ fn a_client_that_never_saw_the_marks_does_not_remove_them() {
         }
     }
 }
+
+#[test]
+fn the_setting_of_a_scope_outweighs_the_client() {
+    let [old, new] = members([V1_17, V1_34]);
+    let config = "apiVersion: kubemeld.io/v1\nmarks: hidden\nmembers: [{name: v1-17}, {name: v1-34, marks: shown}]";
+    let proxy = Proxy::with_config(&[old, new], config, &[]);
+    let maps = config_maps(&proxy.fleet().namespace("setting"));
+    assert_as_written(&proxy.fleet().post(&maps, &written("a")).ok());
+    assert_as_written(&proxy.cluster(old).get(&format!("{maps}/a")).ok());
+    let shown = terraform(&proxy.cluster(new), "GET", &format!("{maps}/a"))
+        .send()
+        .ok();
+    assert_eq!(shown["metadata"]["labels"]["kubemeld.io/managed"], "true");
+}

@@ -89,6 +89,7 @@ fn a_write_is_audited_and_counted_and_removed_versions_are_traced_to_their_user(
     for line in [
         r#"kubemeld_requests_total{scope="/",verb="create",code="201"} 1"#,
         r#"kubemeld_member_up{member="v1-17"} 1"#,
+        r#"kubemeld_member_requests_total{member="v1-17",verb="create",code="201"}"#,
         &format!(
             r#"kubemeld_removed_version_requests_total{{api_version="batch/v1beta1",resource="cronjobs",user="{ann}",client="legacy_-operator/v0.3"}} 1"#
         ),
@@ -142,7 +143,7 @@ fn a_delete_is_audited_as_a_dry_run_only_if_it_was_one() {
     );
     let maps = config_maps(&namespace);
     let (mut want, mut name) = (Vec::new(), String::new());
-    for scope in ["/clusters/v1-34", "/clusters/v1-34"] {
+    for scope in ["/clusters/v1-34", ""] {
         for (query, body) in [
             ("?dryRun=All", "{}"),
             ("?dryRun=All", ""),
@@ -161,6 +162,38 @@ fn a_delete_is_audited_as_a_dry_run_only_if_it_was_one() {
     }
     assert_eq!(want[0][1], Value::Null);
     assert_eq!(audited(&mut proxy, &name, &["name", "dry_run"]), want);
+}
+
+#[test]
+fn the_lines_of_one_request_share_a_span() {
+    let new = member(V1_34);
+    let mut setup = Setup::new(&[new], json!({"logFormat": "json"}));
+    setup.serve = setup.serve.env("KUBEMELD_LOG", "kubemeld=debug");
+    let (mut proxy, ann) = (setup.start(), &setup.users[0]);
+    let path = format!("{}/traced", config_maps("default"));
+    as_user(&proxy, "", ann)
+        .delete(&format!("{path}?labelSelector=hunter2"))
+        .fails(403);
+
+    let log = proxy.wait_for(r#""message":"answered","code":403"#);
+    let lines = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).expect(line));
+    let lines: Vec<Value> = lines
+        .filter(|line| line["spans"][0]["path"] == path)
+        .collect();
+    assert!(
+        lines.iter().any(|line| line["target"] == "kubemeld::audit"),
+        "{log}"
+    );
+    assert!(
+        lines.len() >= 2
+            && lines
+                .iter()
+                .all(|line| line["spans"][0] == lines[0]["spans"][0])
+    );
+    assert_eq!(lines[0]["spans"][0]["user"], *ann);
+    assert!(!log.contains("hunter2"), "{log}");
 }
 
 #[test]
