@@ -71,3 +71,30 @@ fn an_unconvertible_object_is_named_never_hidden_and_can_be_deleted() {
         assert_eq!(api.get(&widgets).names(), ["also-good"]);
     }
 }
+
+#[test]
+fn a_long_list_converts_and_a_loop_inside_a_loop_is_refused() {
+    let member = member(V1_25);
+    let group = format!("{}.example.com", unique("costly"));
+    let (beta, v1) = (format!("{group}/v1beta1"), format!("{group}/v1"));
+    let list = "{type: array, items: {type: integer}}";
+    let fields = format!("{{shifted: {list}, ranked: {list}}}");
+    let _crd = install(member, &crd(&group, &["v1beta1"], &fields));
+    let rules = format!(
+        "{{format: 1, kind: Widget, plural: widgets, hub: {v1}, versions: [{{apiVersion: {beta}, steps: [
+           {{cel: .spec.shifted, toHub: 'self.map(x, x + 1)', fromHub: 'self.map(x, x - 1)'}},
+           {{cel: .spec.ranked, toHub: self, fromHub: 'self.map(x, size(self.filter(y, y < x)))'}}]}}]}}"
+    );
+    let proxy = serve(&[member], &rules);
+    let api = proxy.cluster(member);
+    let widgets = format!("/apis/{v1}/namespaces/{}/widgets", api.namespace("costly"));
+    let numbers = json!(Vec::from_iter(0..2000));
+    let create = |field: &str| {
+        let spec = json!({field: numbers}).to_string();
+        api.post(&widgets, &widget(&v1, field, &spec))
+    };
+    assert_eq!(create("shifted").ok()["spec"]["shifted"], numbers);
+    let refusal = create("ranked").fails(422);
+    assert!(refusal.contains("limit of 1000000"), "{refusal}");
+    api.get(&format!("{widgets}/ranked")).fails(404);
+}
