@@ -8,10 +8,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    ConvertError, Destination, Family, FieldError, FieldPath, Form, Note, Object, Shortcut,
-    Version, edit,
+    ConvertError, Destination, Family, FieldError, Form, Note, Object, Shortcut, Version, edit,
 };
-use crate::schema::Release;
+use crate::schema::{FieldPath, Release};
 
 /// The result of [`Family::accommodate`].
 pub(super) type Accommodated = Result<Vec<Note>, Vec<FieldError>>;

@@ -7,9 +7,9 @@ use std::fmt::Debug;
 
 use serde_json::{Map, Value};
 
-use super::{FieldError, FieldPath, Note, Version};
+use super::{FieldError, Note, Version};
 use crate::api::skim::{Skimmed, Splice};
-use crate::schema::Release;
+use crate::schema::{FieldPath, Release};
 
 /// A JSON object.
 pub(crate) type Object = Map<String, Value>;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::FieldPath;
+use crate::schema::FieldPath;
 
 /// One cause of a 422, worded as an API server words it.
 #[derive(Debug, Clone, PartialEq, Eq)]

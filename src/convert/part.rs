@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{ConvertError, Family, FieldPath, Form, Step, edit};
+use super::{ConvertError, Family, Form, edit};
+use crate::schema::{FieldPath, Step};
 
 /// One top-level field of a family's objects.
 #[derive(Debug, Clone)]

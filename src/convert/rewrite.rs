@@ -10,11 +10,9 @@ use serde_json::Value;
 use super::builtin::release;
 use super::goal::Goal;
 use super::respell::respell;
-use super::{
-    ConvertError, Destination, Family, FieldError, FieldPath, Form, Note, Object, Registry, Version,
-};
+use super::{ConvertError, Destination, Family, FieldError, Form, Note, Object, Registry, Version};
 use super::{convert_manifest, edit, lost_paths, roles, without_field};
-use crate::schema::{self, Release, Step};
+use crate::schema::{self, FieldPath, Release, Step};
 
 /// Why a manifest stays as it is although it should not.
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,8 @@ use super::mistake::Location;
 use super::schema::Purpose;
 use super::step::{Direction, Step};
 use crate::api::{object, text};
-use crate::convert::{ConvertError, Family, FieldPath, Form, Object, Version};
+use crate::convert::{ConvertError, Family, Form, Object, Version};
+use crate::schema::FieldPath;
 
 #[derive(Debug)]
 pub(super) struct RuleSet {

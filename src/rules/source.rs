@@ -16,7 +16,7 @@ use super::mistake::{Location, Mistakes};
 use crate::api::yaml;
 
 /// Far above the largest bundles of CRDs, and a stop for a path such as `/dev/zero`.
-const FILE_LIMIT: u64 = 32 << 20;
+const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// One non-empty YAML document.
 #[derive(Debug)]
@@ -156,12 +156,12 @@ fn is_yaml(file: &Path) -> bool {
 fn contents(file: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(file)?
-        .take(FILE_LIMIT + 1)
+        .take(MAX_FILE_BYTES + 1)
         .read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > FILE_LIMIT {
+    if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other(format!(
             "it is larger than {} MiB",
-            FILE_LIMIT >> 20
+            MAX_FILE_BYTES >> 20
         )));
     }
     Ok(bytes)

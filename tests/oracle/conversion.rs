@@ -17,8 +17,9 @@ use xtask::lab::release::{V1_15, V1_21, V1_25, V1_29, V1_31, V1_34};
 use xtask::lab::{self, Spec};
 
 use crate::convert::tests::{REGISTRY, api_version, differences, family_of};
-use crate::convert::{Destination, Family, FieldPath, Form, Step, convert_manifest};
+use crate::convert::{Destination, Family, Form, convert_manifest};
 use crate::generate::{self, Generator};
+use crate::schema::{FieldPath, Step};
 use crate::storing::{Refusal, Resource, Server};
 
 /// How many objects may be generated for each that has to be accepted.
@@ -29,6 +30,13 @@ const REPAIRS: usize = 5;
 
 fn setting(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
+}
+
+/// No server of the lab has two versions of a kind that reached v1 after the newest of them.
+fn measured_families() -> impl Iterator<Item = &'static Arc<dyn Family>> {
+    let families = REGISTRY.families().iter();
+    families
+        .filter(|family| family.versions()[0].introduced <= Some(crate::schema::newest_release()))
 }
 
 #[test]
@@ -51,7 +59,7 @@ fn real_servers_convert_generated_objects_as_we_do() {
         };
         let server = Server::new(member);
         let mut work = Vec::new();
-        for family in REGISTRY.families() {
+        for family in measured_families() {
             let resources = server.resources(family.as_ref());
             let names: Vec<_> = resources
                 .iter()
@@ -76,11 +84,7 @@ fn real_servers_convert_generated_objects_as_we_do() {
         });
         wrong.extend(found.into_iter().flatten());
     }
-    // No server of the lab has two versions of a kind that graduated after the newest of them.
-    let is_measured = |family: &&Arc<dyn Family>| {
-        family.versions()[0].introduced <= Some(crate::schema::newest_release())
-    };
-    for family in REGISTRY.families().iter().filter(is_measured) {
+    for family in measured_families() {
         for version in family.versions() {
             let is_compared = compared
                 .iter()

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::REGISTRY;
-use crate::convert::{Family, FieldPath, Step, Version};
-use crate::schema::{self, Form, Shape};
+use crate::convert::{Family, Version};
+use crate::schema::{self, FieldPath, Form, Shape, Step};
 
 const PAGE: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/versions.md"));
 

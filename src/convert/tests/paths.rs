@@ -1,7 +1,7 @@
 //! Field paths and field selector keys, from one version to another.
 
 use super::REGISTRY;
-use crate::convert::FieldPath;
+use crate::schema::FieldPath;
 
 #[test]
 fn a_path_is_given_as_the_other_version_spells_it() {

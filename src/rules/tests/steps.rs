@@ -5,7 +5,8 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::{HUB, OLD, parsed, rules, value};
-use crate::convert::{Family, FieldPath, Form};
+use crate::convert::{Family, Form};
+use crate::schema::FieldPath;
 
 const EMBED: &str =
     "- {embed: .spec.in, kind: Ingress, from: extensions/v1beta1, to: networking.k8s.io/v1}";
