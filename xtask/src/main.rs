@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Parser;
 use xtask::lab::release::{V1_17, V1_21, V1_34};
 use xtask::lab::{self, Release, Tool, shared};
-use xtask::{binary, demo, load};
+use xtask::{binary, clients, demo, load};
 
 /// Development tasks of kubemeld.
 #[derive(Parser)]
@@ -21,6 +21,8 @@ enum Task {
         #[arg(long, value_name = "RELEASE")]
         oracle: Vec<Release>,
     },
+    /// Drive Argo CD and OpenTofu through kubemeld, against real API servers
+    Clients(clients::Args),
     /// Fetch every program that the tests use
     Fetch,
     /// Measure real API servers and write src/schema/facts.txt
@@ -33,6 +35,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Lab { releases, oracle } => keep_lab(&releases, &oracle),
         Task::Demo => demo::run(&binary::build()?),
+        Task::Clients(args) => clients::run(args),
         Task::Fetch => fetch(),
         Task::Facts => xtask::facts::run(),
         Task::Load(args) => load::run(args),
@@ -71,6 +74,17 @@ fn fetch() -> Result<()> {
     .concat()
     {
         println!("{}", tool.path()?.display());
+    }
+    for tool in [
+        Tool::ArgoCd,
+        Tool::Redis,
+        Tool::OpenTofu,
+        Tool::KubernetesProvider,
+    ] {
+        match tool.prefix() {
+            Ok(prefix) => println!("{}", prefix.display()),
+            Err(error) => eprintln!("`cargo xtask clients` will not work: {error:#}"),
+        }
     }
     println!("{}", lab::PythonClient::fetch()?.packages.display());
     Ok(())

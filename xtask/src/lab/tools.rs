@@ -23,6 +23,11 @@ pub use tool::Tool;
 impl Tool {
     /// Where the program is, after fetching it if need be.
     pub fn path(self) -> Result<PathBuf> {
+        Ok(self.prefix()?.join("bin").join(self.program()))
+    }
+
+    /// The folder that it is installed in, after fetching it if need be.
+    pub fn prefix(self) -> Result<PathBuf> {
         let cache = Cache::of_user()?;
         let entry = match Conda::find() {
             Some(conda) => {
@@ -30,7 +35,11 @@ impl Tool {
                 let entry = format!("conda-{package}-{version}");
                 let wanted = format!("{package}={version}");
                 cache.entry(&entry, |folder| {
-                    conda.install(&[&wanted, "--no-deps"], folder)
+                    match self {
+                        // The others are Go programs, which need no libraries.
+                        Self::Redis => conda.install(&[&wanted], folder),
+                        _ => conda.install(&[&wanted, "--no-deps"], folder),
+                    }
                 })?
             }
             None => {
@@ -40,6 +49,6 @@ impl Tool {
                 })?
             }
         };
-        Ok(entry.join("bin").join(self.program()))
+        Ok(entry)
     }
 }

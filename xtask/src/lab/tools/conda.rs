@@ -61,6 +61,9 @@ pub(super) fn package(tool: Tool) -> &'static str {
     match tool {
         Etcd => "etcd",
         Helm3 | Helm4 => "kubernetes-helm",
+        Tool::ArgoCd => "argocd-cli",
+        Tool::OpenTofu => "opentofu",
+        Tool::Redis | Tool::KubernetesProvider => tool.program(),
         ApiServer(release) | ControllerManager(release) | Kubectl(release) if release < V1_17 => {
             "kubernetes"
         }

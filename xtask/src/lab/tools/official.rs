@@ -42,6 +42,9 @@ impl Download {
                 let url = format!("{release}/etcd-v{version}-linux-{arch}.tar.gz");
                 (url, format!("{release}/SHA256SUMS"), &SHA256)
             }
+            Tool::ArgoCd | Tool::Redis | Tool::OpenTofu | Tool::KubernetesProvider => {
+                bail!("the lab gets {program} only from conda-forge: install micromamba")
+            }
             Tool::Helm3 | Tool::Helm4 => {
                 let url = format!("https://get.helm.sh/helm-v{version}-linux-{arch}.tar.gz");
                 (url.clone(), format!("{url}.sha256sum"), &SHA256)
