@@ -128,7 +128,8 @@ impl Encoder {
 
     fn event(&self, out: &mut Buffer, kind: &str, Rendered { json, version }: Rendered) {
         tracing::debug!("a {kind} event was encoded");
-        out.version = version.parse().ok();
+        let last = std::mem::replace(&mut out.version, version.parse().ok());
+        out.earlier_versions.extend(last);
         let (form, out) = (self.renderer.form, &mut out.bytes);
         if !form.is_table() {
             return line(out, kind, &[&json]);
@@ -144,6 +145,7 @@ impl Encoder {
 struct Buffer {
     bytes: Vec<u8>,
     version: Option<u64>,
+    earlier_versions: Vec<u64>,
 }
 
 impl Buffer {
@@ -152,6 +154,7 @@ impl Buffer {
         Lines {
             bytes: self.bytes.into(),
             version: self.version,
+            earlier_versions: self.earlier_versions,
         }
     }
 }

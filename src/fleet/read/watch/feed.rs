@@ -17,6 +17,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::history::Frame;
 use super::hub::Reading;
 use super::lines::{self, Lines};
+use super::resume::Occasion;
 use super::sharing::{Joined, Subscription};
 use super::store::Entry;
 use crate::api::{ApiError, Body, compute};
@@ -81,6 +82,10 @@ impl Feed {
                 (hub.encoder.change_since(entry, version)?, Vec::new())
             }
         };
+        if stand.is_reordered {
+            let points = &hub.resume_points;
+            points.refuse(first.earlier_versions.iter().chain(&first.version));
+        }
         let sends_events = !first.bytes.is_empty() || !initial.is_empty();
         let mut feed = Self {
             subscription,
@@ -116,7 +121,7 @@ impl Feed {
     fn record(&mut self, lines: &Lines) {
         if let Some(version) = lines.version {
             let points = &self.subscription.hub().resume_points;
-            points.record(version, &self.last.cursor, false);
+            points.record(version, &self.last.cursor, Occasion::Opening);
             self.resume_point = Some((version, self.last.clone()));
         }
     }

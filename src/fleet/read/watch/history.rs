@@ -154,6 +154,16 @@ impl History {
         }
         Some(missed)
     }
+
+    /// Whether a client at `cursor` has seen an event that came here after one that it has missed.
+    pub(super) fn is_reordered_for(&self, cursor: &Cursor) -> bool {
+        let frames = self.from(self.base.1).into_iter().flatten();
+        let is_missed = frames.flat_map(|frame| {
+            let members = frame.causes.iter().map(|(event, _)| event.item.member);
+            members.map(|member| frame.cursor.0[member].number() > cursor.0[member].number())
+        });
+        !is_missed.is_sorted()
+    }
 }
 
 #[cfg(test)]
@@ -173,7 +183,7 @@ mod tests {
         );
         let megabyte = Lines {
             bytes: vec![b' '; 1 << 20].into(),
-            version: None,
+            ..Lines::default()
         };
         for version in 1..=100 {
             history.push(Frame::new(megabyte.clone(), at(version), Vec::new()));

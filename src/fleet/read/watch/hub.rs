@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 use super::encode::Encoder;
 use super::history::{Frame, History};
 use super::lines::Lines;
-use super::resume::ResumePoints;
+use super::resume::{Occasion, ResumePoints};
 use super::sequence::{Arrival, Sequencer};
 use super::store::{Cause, Change, Entry, Event, Store};
 use crate::api::{ApiError, compute, memory};
@@ -52,6 +52,8 @@ struct State {
 pub(super) struct StartingPoint {
     /// The changes that it has missed, for a watch from a cursor.
     pub(super) missed: Vec<Change>,
+    /// Whether those come in another order than they did for the hub's other watches.
+    pub(super) is_reordered: bool,
     /// The present state, for any other.
     pub(super) entries: Vec<Arc<Entry>>,
     pub(super) cursor: Cursor,
@@ -355,6 +357,7 @@ impl Hub {
         let mut stand = state.present(afresh);
         if !afresh {
             stand.missed = store.replay(&state.history.missed(cursor)?);
+            stand.is_reordered = state.history.is_reordered_for(cursor);
         }
         Some(stand)
     }
@@ -394,8 +397,15 @@ impl State {
         if let Some(version) = lines.version {
             // Losing a copy or catching up can show a version again that is long past.
             let is_new = !causes.is_empty() && causes.iter().all(|(event, _)| !event.deleted);
-            self.resume_points.record(version, cursor, is_new);
+            let occasion = if is_new {
+                Occasion::Write
+            } else {
+                Occasion::Other
+            };
+            self.resume_points.record(version, cursor, occasion);
         }
+        // No cursor says where a client stands in the middle of a step.
+        self.resume_points.refuse(&lines.earlier_versions);
         self.history.push(Frame::new(lines, cursor.clone(), causes));
     }
 
@@ -408,6 +418,7 @@ impl State {
     fn present(&self, with_entries: bool) -> StartingPoint {
         StartingPoint {
             missed: Vec::new(),
+            is_reordered: false,
             entries: if with_entries {
                 self.store.entries()
             } else {

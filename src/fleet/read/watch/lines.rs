@@ -10,6 +10,8 @@ pub(super) struct Lines {
     pub(super) bytes: Bytes,
     /// The version of the last object in them.
     pub(super) version: Option<u64>,
+    /// The versions of the objects before that one.
+    pub(super) earlier_versions: Vec<u64>,
 }
 
 pub(super) fn error(error: &ApiError) -> Bytes {

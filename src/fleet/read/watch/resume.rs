@@ -2,7 +2,8 @@
 //!
 //! A client that asks for no bookmarks reconnects from the version of the last object that it
 //! saw. Only the last event of each step is recorded, since only there does a cursor describe what
-//! the client holds.
+//! the client holds. A version that was sent at two places in a stream does not say which of them
+//! its client has reached. A watch from it gets 410, since a guess would repeat or lose changes.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -22,17 +23,34 @@ pub(super) struct SentVersions {
 }
 
 #[derive(Clone)]
-struct Record {
-    cursor: Cursor,
-    /// Whether the version was sent for the write that made it. Otherwise a get may have shown it
-    /// long before the cursor.
-    is_new: bool,
+enum Record {
+    Known {
+        /// The cursor at which the version was first sent.
+        sent_at: Cursor,
+        /// The cursor to resume from.
+        cursor: Cursor,
+        occasion: Occasion,
+    },
+    Ambiguous,
+}
+
+/// Why a watch sent a version. Where it was sent several times, the last of these counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Occasion {
+    /// It was the last of a watch's opening events. As on an API server, a watch from it may be
+    /// sent the changes that the other opening events had in them already.
+    Opening,
+    /// A copy was lost, or a member caught up. A get may have shown the version long before.
+    Other,
+    /// It was sent for the write that made it.
+    Write,
 }
 
 /// The records of one caller and query.
 pub(super) struct ResumePoints {
     all: Arc<SentVersions>,
     query: u64,
+    capacity: usize,
 }
 
 impl ResumePoints {
@@ -42,44 +60,87 @@ impl ResumePoints {
         Self {
             query: all.hasher.hash_one(query),
             all: all.clone(),
+            capacity: capacity(6 * selection.scope().members.len()),
         }
     }
 
-    /// A version can be sent more than once, and the earliest cursor misses nothing.
-    pub(super) fn record(&self, version: u64, cursor: &Cursor, is_new: bool) {
+    pub(super) fn record(&self, version: u64, cursor: &Cursor, occasion: Occasion) {
         let (records, key) = (&mut *self.all.records.lock(), (self.query, version));
-        let mut record = Record {
-            cursor: cursor.clone(),
-            is_new,
+        let record = match records.get(&key) {
+            None => Record::Known {
+                sent_at: cursor.clone(),
+                cursor: cursor.clone(),
+                occasion,
+            },
+            Some(Record::Known {
+                sent_at,
+                cursor: earlier,
+                occasion: first,
+            }) if sent_at == cursor
+                || occasion == Occasion::Opening
+                || (*first, occasion) == (Occasion::Opening, Occasion::Write) =>
+            {
+                Record::Known {
+                    sent_at: sent_at.clone(),
+                    // The earliest cursor misses nothing.
+                    cursor: earlier.earliest(cursor),
+                    occasion: occasion.max(*first),
+                }
+            }
+            Some(_) => Record::Ambiguous,
         };
-        if let Some(earlier) = records.get(&key) {
-            record.cursor = earlier.cursor.earliest(cursor);
-            record.is_new |= earlier.is_new;
+        records.insert(key, record, self.capacity);
+    }
+
+    /// Lets no watch resume from these versions.
+    pub(super) fn refuse<'a>(&self, versions: impl IntoIterator<Item = &'a u64>) {
+        for version in versions {
+            self.all.records.lock().insert(
+                (self.query, *version),
+                Record::Ambiguous,
+                self.capacity,
+            );
         }
-        records.insert(key, record, capacity(3 * cursor.0.len()));
     }
 
     /// Moves a record on through a time without events, whose history the members will compact.
     pub(super) fn advance(&self, version: u64, from: &Cursor, to: &Cursor) {
         let (records, key) = (&mut *self.all.records.lock(), (self.query, version));
-        let is_new = match records.get(&key) {
-            Some(record) if record.cursor != *from => return,
-            record => record.is_some_and(|it| it.is_new),
+        let (sent_at, occasion) = match records.get(&key) {
+            None => (from.clone(), Occasion::Opening),
+            Some(Record::Known {
+                sent_at,
+                cursor,
+                occasion,
+            }) if cursor == from => (sent_at.clone(), *occasion),
+            Some(_) => return,
         };
-        let cursor = to.clone();
-        records.insert(key, Record { cursor, is_new }, capacity(3 * to.0.len()));
+        records.insert(
+            key,
+            Record::Known {
+                sent_at,
+                cursor: to.clone(),
+                occasion,
+            },
+            self.capacity,
+        );
     }
 
     /// The cursors that a watch from `version` can begin at, best first.
     pub(super) fn cursors(&self, selection: &Selection, version: u64) -> Vec<Cursor> {
-        let key = (self.query, version);
-        let sent = self.all.records.lock().get(&key).cloned();
-        let is_new = sent.as_ref().is_some_and(|it| it.is_new);
-        let written = written_at(selection, version).filter(|_| !is_new);
-        written
-            .into_iter()
-            .chain(sent.map(|it| it.cursor))
-            .collect()
+        let sent = self.all.records.lock().get(&(self.query, version)).cloned();
+        let written = written_at(selection, version);
+        match sent {
+            None => Vec::from_iter(written),
+            Some(Record::Known {
+                cursor, occasion, ..
+            }) => match occasion {
+                Occasion::Opening => written.into_iter().chain([cursor]).collect(),
+                Occasion::Other if written.is_some() => Vec::new(),
+                Occasion::Other | Occasion::Write => vec![cursor],
+            },
+            Some(Record::Ambiguous) => Vec::new(),
+        }
     }
 }
 
