@@ -4,6 +4,7 @@ mod check;
 mod convert;
 mod diff;
 mod failure;
+mod help;
 mod kubeconfig;
 mod members;
 mod output;
@@ -17,7 +18,7 @@ mod versions;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use failure::Failure;
 
@@ -57,7 +58,9 @@ enum Command {
 
 /// Runs the `kubemeld` command with this process's arguments.
 pub fn main() -> ExitCode {
-    run(Cli::parse().command).unwrap_or_else(|Failure(message)| {
+    let matches = help::add(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    run(cli.command).unwrap_or_else(|Failure(message)| {
         output::note(&format!("error: {message}"));
         ExitCode::FAILURE
     })
@@ -94,4 +97,29 @@ fn block_on(command: impl Future<Output = Result<ExitCode, Failure>>) -> Result<
     // A name lookup cannot be cancelled, and would hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_in_a_group_and_has_examples_that_parse() {
+        let mut top = help::add(Cli::command());
+        let mut commands: Vec<_> = top.get_subcommands().cloned().collect();
+        let overview = top.render_help().to_string();
+        for command in &commands {
+            let line = format!("\n  {} ", command.get_name());
+            assert!(overview.contains(&line), "{line} in {overview}");
+        }
+        while let Some(command) = commands.pop() {
+            commands.extend(command.get_subcommands().cloned());
+            let help = command.get_after_help().unwrap().to_string();
+            let examples: Vec<_> = help.lines().skip(1).collect();
+            assert!(!examples.is_empty(), "{}", command.get_name());
+            for example in examples {
+                Cli::try_parse_from(example.split_whitespace()).expect(example);
+            }
+        }
+    }
 }

@@ -10,6 +10,11 @@ use crate::fleet::sync::report::{Drift, Finding};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Only objects of this kind, such as deploy, or only one, such as deploy/web
+    #[arg(value_name = "KIND[/NAME]")]
+    kind: Option<String>,
+    /// Only the object of that kind with this name
+    name: Option<String>,
     /// The member to compare the others with [default: for each object, the first that holds it]
     #[arg(long, value_name = "MEMBER")]
     from: Option<String>,
@@ -31,18 +36,23 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    pub(super) async fn drift(&self, proxy: &Proxy, from: Option<&str>) -> Result<Drift, Failure> {
-        let mut query = Query::default();
-        for (key, value) in [
-            ("from", from),
+    /// `more` are further parameters of the query: the source, and an object's kind and name.
+    pub(super) async fn drift(
+        &self,
+        proxy: &Proxy,
+        more: &[(&str, Option<&str>)],
+    ) -> Result<Drift, Failure> {
+        let own = [
             ("namespace", self.namespace.as_deref()),
             ("labelSelector", self.selector.as_deref()),
-        ] {
+        ];
+        let mut query = Query::default();
+        for &(key, value) in own.iter().chain(more) {
             match value {
                 // An empty value is more likely an unset variable than a request for everything.
                 Some("") => {
                     return Err(Failure::new(
-                        "--from, --namespace and --selector cannot be empty",
+                        "--from, --namespace, --selector, a kind and a name cannot be empty",
                     ));
                 }
                 Some(value) => query.set(key, value),
@@ -59,10 +69,18 @@ impl Extent {
 }
 
 pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
-    let drift = args
-        .extent
-        .drift(&args.proxy.connect()?, args.from.as_deref())
-        .await?;
+    let pair = args.kind.as_deref().and_then(|kind| kind.split_once('/'));
+    let (kind, name) = match (pair, args.name.as_deref()) {
+        (Some(_), Some(_)) => return Err(Failure::new("give one object: KIND/NAME or KIND NAME")),
+        (Some((kind, name)), None) => (Some(kind), Some(name)),
+        (None, name) => (args.kind.as_deref(), name),
+    };
+    let more = [
+        ("from", args.from.as_deref()),
+        ("kind", kind),
+        ("name", name),
+    ];
+    let drift = args.extent.drift(&args.proxy.connect()?, &more).await?;
     args.proxy
         .output
         .print(&drift, || match &drift.findings[..] {

@@ -63,18 +63,25 @@ pub(super) struct Proxy(Arc<Member>);
 
 impl Args {
     pub(super) fn connect(&self) -> Result<Proxy, Failure> {
+        let load = |kubeconfig| {
+            Config::load(&Flags {
+                kubeconfig,
+                contexts: vec![self.context.clone()],
+                ..Flags::default()
+            })
+        };
         let is_named = std::env::var_os("KUBECONFIG").is_some_and(|list| !list.is_empty());
-        let written = config::default_state_dir()
-            .map(|folder| folder.join("kubeconfig"))
-            .filter(|_| !is_named);
-        let flags = Flags {
-            kubeconfig: self.kubeconfig.clone().or(written),
-            contexts: vec![self.context.clone()],
-            ..Flags::default()
+        let written = config::default_state_dir().map(|folder| folder.join("kubeconfig"));
+        let config = match &self.kubeconfig {
+            // `$KUBECONFIG` may be the one that holds the members, which has no such context.
+            None if is_named && written.is_some() => {
+                load(None).or_else(|error| load(written).map_err(|_| error))
+            }
+            None => load(written),
+            given => load(given.clone()),
         };
         let hint = "give --kubeconfig the file that `kubemeld serve` wrote";
-        let config =
-            Config::load(&flags).map_err(|error| Failure::new(format!("{error}\n{hint}")))?;
+        let config = config.map_err(|error| Failure::new(format!("{error}\n{hint}")))?;
         let context = config.members.first().ok_or_else(|| Failure::new(hint))?;
         Ok(Proxy(Member::start(&self.context, context.endpoint()?)))
     }

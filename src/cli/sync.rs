@@ -47,7 +47,8 @@ struct Failed {
 
 pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let proxy = args.proxy.connect()?;
-    let drift = args.extent.drift(&proxy, Some(&args.from)).await?;
+    let from = [("from", Some(args.from.as_str()))];
+    let drift = args.extent.drift(&proxy, &from).await?;
     let is_planned = |finding: &Finding| match finding.remedy {
         Remedy::Leave => false,
         Remedy::Prune => args.prune,

@@ -9,6 +9,7 @@ mod cascade;
 mod content;
 mod dormant;
 mod drift;
+mod extent;
 mod members;
 mod repair;
 pub(crate) mod report;

@@ -22,6 +22,12 @@ pub(super) fn member_named(scope: &Scope, name: &str) -> Result<usize, ApiError>
         })
 }
 
+/// The end of an error message that proposes the nearest of `choices`, if one is near.
+pub(super) fn suggestion<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+    let nearest = crate::rules::nearest(word, choices);
+    nearest.map_or_else(String::new, |choice| format!("; did you mean {choice:?}?"))
+}
+
 pub(super) fn check_writable(scope: &Scope) -> Result<(), ApiError> {
     scope
         .policy

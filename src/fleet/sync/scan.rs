@@ -8,18 +8,18 @@ use serde_json::Value;
 use super::cascade::Inventory;
 use super::content;
 use super::drift::Examination;
+use super::extent::Extent;
 use super::members::{self, member_named};
 use super::report::{Drift, Finding, ObjectName, Remedy};
 use super::surroundings::Surroundings;
-use crate::api::selector::LabelSelector;
 use crate::api::{ApiError, Query, Request, object};
 use crate::fleet::binding::mark::{self, Mark};
 use crate::fleet::fan_out::fan_out;
 use crate::fleet::{Copies, ObjectCopy, Scope, local};
 use crate::member::served::Resource;
 
-/// The query may have `from`, `namespace` and `labelSelector`. Without `from`, each object is
-/// compared with its home copy.
+/// The query has the [`Extent`], and may have `from`. Without that, each object is compared with its
+/// home copy.
 pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Result<Drift, ApiError> {
     let from = query
         .get("from")
@@ -28,15 +28,10 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
     if let Some(from) = from {
         scope.members[from].translator.member().check_up()?;
     }
-    let selector = query.get("labelSelector");
-    if let Some(Err(error)) = selector.map(LabelSelector::parse) {
-        return Err(ApiError::bad_request(error));
-    }
     let mut scan = Scan {
         around: Surroundings::new(scope, origin).await?,
         from,
-        namespace: query.get("namespace"),
-        selector,
+        extent: Extent::of(query)?,
         seen: HashSet::new(),
         findings: Vec::new(),
         deletions: Vec::new(),
@@ -49,6 +44,7 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
             scan.around.note_unread(at, "objects".to_owned(), &why);
         }
     }
+    scan.extent.check(&mut scan.around).await?;
     let mut resources = members::resources(&scope.members);
     // Of the local kinds, these are the ones that a person writes for a Service or a claim.
     resources.retain(|it| {
@@ -63,6 +59,14 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
         scan.resource(&resource).await?;
     }
     scan.held_writes().await?;
+    if let Some(name) = scan.extent.name
+        && scan.seen.is_empty()
+        && scan.around.unread.is_empty()
+    {
+        return Err(ApiError::bad_request(format!(
+            "no managed object of that kind is named {name:?}; only managed objects are compared"
+        )));
+    }
     scan.cascades().await;
     Ok(scan.finish())
 }
@@ -70,8 +74,7 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
 struct Scan<'a> {
     around: Surroundings<'a>,
     from: Option<usize>,
-    namespace: Option<&'a str>,
-    selector: Option<&'a str>,
+    extent: Extent<'a>,
     /// The [`ObjectName::key`] of each object that has been examined.
     seen: HashSet<String>,
     findings: Vec<(Order, Finding)>,
@@ -96,12 +99,12 @@ enum Order {
 impl Scan<'_> {
     async fn resource(&mut self, resource: &Resource) -> Result<(), ApiError> {
         let scope = self.around.scope;
-        let Some(query) = self.query(resource) else {
+        let Some(query) = self.extent.query(resource) else {
             return Ok(());
         };
         let target = resource
             .target()
-            .in_namespace(self.namespace.filter(|_| resource.namespaced));
+            .in_namespace(self.extent.namespace.filter(|_| resource.namespaced));
         let list = |member| self.around.list(member, target.clone(), query.clone());
         let (lists, gaps) = fan_out(scope, scope.everyone(), list).await?;
         let answered = lists.len();
@@ -136,7 +139,8 @@ impl Scan<'_> {
                     .in_namespace(namespace.as_deref())
                     .named(&name),
             );
-            if found.iter().any(is_of_fleet) && self.seen.insert(name.key()) {
+            let is_asked = self.extent.name.is_none_or(|asked| asked == name.name);
+            if is_asked && found.iter().any(is_of_fleet) && self.seen.insert(name.key()) {
                 // The selector hides namesakes, and copies that have lost a label.
                 let copies = match found.len() == answered {
                     true => Copies {
@@ -152,22 +156,6 @@ impl Scan<'_> {
         Ok(())
     }
 
-    /// `None` if the resource is outside the namespace that was asked for.
-    fn query(&self, resource: &Resource) -> Option<Query> {
-        let managed = format!("{}=true", mark::MANAGED);
-        let labels = self
-            .selector
-            .map_or(managed.clone(), |selector| format!("{managed},{selector}"));
-        let query = Query::default().with("labelSelector", labels);
-        match self.namespace {
-            Some(name) if stage(resource.group.as_str(), &resource.kind) == 0 => {
-                Some(query.with("fieldSelector", format!("metadata.name={name}")))
-            }
-            Some(_) if !resource.namespaced => None,
-            _ => Some(query),
-        }
-    }
-
     /// A held write may be of an object that no list showed.
     async fn held_writes(&mut self) -> Result<(), ApiError> {
         for name in self
@@ -177,11 +165,7 @@ impl Scan<'_> {
             .into_iter()
             .filter_map(|it| it.held.and(Some(it.object)))
         {
-            let is_asked = self.selector.is_none()
-                && self
-                    .namespace
-                    .is_none_or(|it| name.namespace.as_deref() == Some(it));
-            if is_asked && self.seen.insert(name.key()) {
+            if self.extent.has_unlisted(&name) && self.seen.insert(name.key()) {
                 let kind = self.around.kind_of(&name);
                 let copies = self.around.copies(name.target()).await?;
                 self.object(name, &kind, copies).await?;

@@ -10,6 +10,7 @@ use futures::future::join_all;
 use http::Method;
 use serde_json::json;
 
+use super::members;
 use super::report::{MemberStatus, ObjectName, Pending, Status};
 use crate::api::media::Format;
 use crate::api::{ApiError, Caller, Query, Reply, Request, Target};
@@ -111,6 +112,14 @@ pub(super) async fn retire(
     }
     let entries = scope.journal.entries().await?;
     let visibility = Visibility::of(scope, origin, &entries).await;
+    let visible = entries.iter().filter(|entry| visibility.covers(entry));
+    let awaited: Vec<Pending> = visible.flat_map(pending_writes).collect();
+    if awaited.iter().all(|it| it.member != member) {
+        let hint = members::suggestion(member, awaited.iter().map(|it| it.member.as_str()));
+        return Err(ApiError::bad_request(format!(
+            "no write waits for a member {member:?}, so there is nothing to retire{hint}"
+        )));
+    }
     let mut dropped = Vec::new();
     for entry in entries {
         if visibility.covers(&entry) && entry.debts.contains_key(member) {

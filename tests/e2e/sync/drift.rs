@@ -378,3 +378,46 @@ fn prune_unbinds_a_member_whose_unwanted_copy_is_gone_already() {
         "{shown}"
     );
 }
+
+#[test]
+fn diff_takes_an_object_and_a_misspelt_name_is_an_error() {
+    let [old, new] = members([V1_17, V1_34]);
+    let proxy = Proxy::start(&[old, new], &[]);
+    let (commands, namespace) = (commands(&proxy), proxy.fleet().namespace("named"));
+    for path in ["configmaps/a", "configmaps/b", "secrets/a"] {
+        let (resource, name) = path.split_once('/').unwrap();
+        let list = format!("/api/v1/namespaces/{namespace}/{resource}");
+        proxy
+            .fleet()
+            .post(&list, &json!({"metadata": {"name": name}}))
+            .ok();
+        new.api().delete(&format!("{list}/{name}")).ok();
+    }
+    let found = |object: &str| findings(&commands, &format!("diff {object} -n {namespace}"));
+    assert_eq!(found("cm/a"), ["create configmaps/a on v1-34"]);
+    assert_eq!(found("Secret a"), ["create secrets/a on v1-34"]);
+    assert_eq!(found("configmaps").len(), 2);
+
+    let cases = [
+        (
+            format!("diff -n {namespace}x"),
+            format!("did you mean {namespace:?}?"),
+        ),
+        (
+            "diff confgmaps".to_owned(),
+            "did you mean \"configmaps\"?".to_owned(),
+        ),
+        (
+            format!("diff cm/c -n {namespace}"),
+            "is named \"c\"".to_owned(),
+        ),
+        (
+            "retire nosuch --yes".to_owned(),
+            "nothing to retire".to_owned(),
+        ),
+    ];
+    for (line, message) in cases {
+        let error = commands.fails(&line);
+        assert!(error.contains(&message), "{error}");
+    }
+}
