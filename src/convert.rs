@@ -26,7 +26,6 @@ mod roles;
 pub(crate) mod tests;
 mod version;
 
-pub(crate) use crate::schema::FieldPath; // TRANSITION: convert::FieldPath -> schema::FieldPath
 pub(crate) use builtin::relabelled;
 pub(crate) use family::{ConvertError, Destination, Family, Form, Object, Shortcut};
 pub(crate) use finding::{FieldError, Note};

@@ -2,26 +2,17 @@
 //!
 //! Every member has been made to look alike by `translate`, so nothing here knows of versions.
 //! `binding` says what each member should hold. Reads fan out and merge (`read`), and everything
-//! else is planned and executed (`write`). Both find an object through `locate` and show it through
-//! `view`.
+//! else is planned and executed (`write`). Both find and show an object through `object`.
+//! `reconcile` finds drift, and repairs it by the same way as a write.
 
-mod applied;
 pub(crate) mod binding;
 pub(crate) mod change;
-pub(crate) mod copies;
-mod departures;
 mod fan_out;
-pub(crate) mod local;
-pub(crate) mod locate;
 mod members;
-pub(crate) mod merge;
-mod owners;
+mod object;
 mod read;
-pub(crate) mod references;
+pub(crate) mod reconcile;
 mod scope;
-pub(crate) mod sync;
-pub(crate) mod version;
-mod view;
 pub(crate) mod write;
 
 #[cfg(any(fuzzing, test))]
@@ -33,8 +24,6 @@ use std::sync::Arc;
 
 use crate::api::{ApiError, Query, Request, Response};
 use crate::member::Outgoing;
-pub(crate) use copies::{Copies, ObjectCopy};
-pub(crate) use fan_out::MemberErrors;
 pub(crate) use members::ScopeMember;
 pub(crate) use scope::{OnMemberDown, Policy, Scope, Unmanaged};
 pub(crate) use write::journal::replay_forever;
@@ -53,13 +42,13 @@ impl Fleet {
         }
     }
 
-    /// Answers a request for a path under [`sync::PREFIX`].
+    /// Answers a request for a path under [`reconcile::PREFIX`].
     pub(crate) async fn administer(
         &self,
         request: Outgoing,
         query: &Query,
     ) -> Result<Response, ApiError> {
-        sync::answer(&self.scope, request, query).await
+        reconcile::answer(&self.scope, request, query).await
     }
 
     pub(crate) async fn call(&self, request: Request) -> Result<Response, ApiError> {

@@ -29,8 +29,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 
 use crate::member::Member;
-pub(crate) use entry::DeliveryState as Debt;
-pub(crate) use entry::{DeliveryState, Entry, object_key}; // TRANSITION
+pub(crate) use entry::{DeliveryState, Entry, object_key};
 pub(crate) use error::JournalError;
 pub(crate) use format::TargetV1;
 use lease::Lease;
@@ -72,7 +71,7 @@ pub(crate) struct Journal {
     max_bytes: usize,
     last_sequence: AtomicU64,
     replay: Notify,
-    arrears: PendingTracker,
+    pending_index: PendingTracker,
 }
 
 /// The right to write one object, among all replicas.
@@ -133,7 +132,7 @@ impl Journal {
             max_bytes,
             last_sequence: AtomicU64::new(0),
             replay: Notify::new(),
-            arrears: PendingTracker::default(),
+            pending_index: PendingTracker::default(),
         }
     }
 
@@ -152,11 +151,11 @@ impl Journal {
 
     /// Every entry, as [`Self::entries`]. The pending index then also has what other replicas, or an earlier process, have left.
     pub(crate) async fn survey(&self) -> Result<Vec<Arc<Entry>>, JournalError> {
-        self.arrears.take_from(self.entries()).await
+        self.pending_index.take_from(self.entries()).await
     }
 
-    pub(crate) fn arrears(&self) -> watch::Receiver<PendingIndex> {
-        self.arrears.subscribe()
+    pub(crate) fn pending_index(&self) -> watch::Receiver<PendingIndex> {
+        self.pending_index.subscribe()
     }
 
     /// Has the next look for entries to replay taken at once.
@@ -172,7 +171,7 @@ impl Journal {
     pub(crate) async fn summary(&self) -> Result<Vec<String>, JournalError> {
         let entries = self.entries().await?;
         let mut counts: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
-        for (member, state) in entries.iter().flat_map(|entry| &entry.debts) {
+        for (member, state) in entries.iter().flat_map(|entry| &entry.deliveries) {
             let (pending, held) = counts.entry(member).or_default();
             *(if matches!(state, DeliveryState::Held(_)) {
                 held
@@ -193,7 +192,7 @@ impl Journal {
         Ticket {
             journal: self,
             local: self.locks.observe(object),
-            had_waiting_writes: self.arrears().borrow().has_waiting(),
+            had_waiting_writes: self.pending_index().borrow().has_waiting(),
         }
     }
 
@@ -353,11 +352,11 @@ impl ObjectLock<'_> {
     pub(crate) async fn revise(&self, entry: &Entry) -> Result<(), JournalError> {
         self.check()?;
         let store = &self.journal.store;
-        match entry.debts.is_empty() {
+        match entry.deliveries.is_empty() {
             true => store.remove(entry).await?,
             false => store.update(entry).await?,
         }
-        self.journal.arrears.revise(entry);
+        self.journal.pending_index.revise(entry);
         Ok(())
     }
 
@@ -370,8 +369,8 @@ impl ObjectLock<'_> {
     ) -> Result<(), JournalError> {
         let mut entry = entry.clone();
         match state {
-            Some(state) => entry.debts.insert(member.to_owned(), state),
-            None => entry.debts.shift_remove(member),
+            Some(state) => entry.deliveries.insert(member.to_owned(), state),
+            None => entry.deliveries.shift_remove(member),
         };
         self.revise(&entry).await
     }

@@ -5,6 +5,9 @@ use serde_json::{Map, Value};
 
 use super::{ApiError, compute};
 
+/// The annotation in which `kubectl apply` records the manifest that it has applied.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// Parses one object of a member's reply.
 pub(crate) fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
     match compute::run(bytes.len(), || serde_json::from_slice(bytes)) {

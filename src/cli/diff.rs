@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::running::{self, Proxy};
 use super::{Failure, output};
 use crate::api::{Query, text};
-use crate::fleet::sync::report::{Drift, Finding};
+use crate::fleet::reconcile::report::{Drift, Finding};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

@@ -2,8 +2,11 @@
 
 use clap::Command;
 
-/// Each group's heading, and its commands with their examples.
-const GROUPS: [(&str, &[(&str, &[&str])]); 4] = [
+/// A command's name, with its examples.
+type Examples = (&'static str, &'static [&'static str]);
+
+/// Each group's heading, and its commands.
+const GROUPS: [(&str, &[Examples]); 4] = [
     (
         "Run the proxy",
         &[

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Failure, output, running, status, sync};
 use crate::api::Query;
-use crate::fleet::sync::report::Pending;
+use crate::fleet::reconcile::report::Pending;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

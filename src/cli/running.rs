@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{Failure, output};
 use crate::api::{ApiError, Query, ResponseExt, limits, media};
 use crate::config::{self, Config, FLEET_CONTEXT, Flags};
-use crate::fleet::sync::PREFIX;
+use crate::fleet::reconcile::PREFIX;
 use crate::member::{Member, Outgoing};
 
 /// 1 is a command that failed, and 2 a wrong command line.

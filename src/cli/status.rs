@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::{Failure, output, running};
 use crate::api::Query;
-use crate::fleet::sync::PREFIX;
-use crate::fleet::sync::report::{Dormant, DormantFields, MemberStatus, Pending, Status};
+use crate::fleet::reconcile::PREFIX;
+use crate::fleet::reconcile::report::{Dormant, DormantFields, MemberStatus, Pending, Status};
 use crate::server::{REMOVED_VERSIONS_PATH, RemovedVersionUse};
 
 #[derive(Deserialize)]

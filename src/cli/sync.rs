@@ -10,7 +10,7 @@ use super::diff::{self, Extent};
 use super::running::{self, Form, Proxy};
 use super::{Failure, output};
 use crate::api::{ApiError, Query};
-use crate::fleet::sync::report::{Finding, Remedy, Repaired};
+use crate::fleet::reconcile::report::{Finding, Remedy, Repaired};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

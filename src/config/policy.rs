@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::error::ConfigError;
 use crate::catalog::Advertise;
-use crate::fleet::write::assigned::MemberFieldRule;
+use crate::fleet::binding::member_fields::MemberFieldRule;
 use crate::fleet::{OnMemberDown, Unmanaged};
 use crate::schema::Release;
 use crate::translate::OnLoss;

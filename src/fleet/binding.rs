@@ -5,6 +5,7 @@
 pub(crate) mod copy;
 pub(crate) mod last_applied;
 pub(crate) mod mark;
+pub(crate) mod member_fields;
 pub(crate) mod placement;
 mod schedule;
 

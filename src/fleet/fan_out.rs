@@ -22,7 +22,7 @@ pub(super) async fn fan_out<T, F: Future<Output = Result<T, ApiError>>>(
     let members: Vec<MemberId> = members.into_iter().collect();
     let results = join_all(members.iter().map(|member| ask(*member))).await;
     let common = common_refusal(results.iter().map(|result| result.as_ref().err()));
-    if let Some(refusal) = common.filter(|refusal| Gap::of(refusal).is_none()) {
+    if let Some(refusal) = common.filter(|refusal| Absence::of(refusal).is_none()) {
         return Err(refusal);
     }
     let (mut answers, mut errors) = (Vec::new(), MemberErrors::default());
@@ -46,7 +46,7 @@ pub(super) fn common_refusal<'a>(
     };
     let is_same =
         |other: &&ApiError| (other.code(), other.message()) == (first.code(), first.message());
-    let is_refusal = Gap::of(first) != Some(Gap::Down);
+    let is_refusal = Absence::of(first) != Some(Absence::Down);
     (is_refusal && errors.iter().all(is_same)).then(|| first.clone().without_member())
 }
 
@@ -60,15 +60,15 @@ pub(crate) struct MemberErrors {
     pub(crate) warnings: Vec<String>,
 }
 
-/// Why a member takes no part.
+/// Why a member takes no part in an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Gap {
+pub(super) enum Absence {
     Unserved,
     Forbidden,
     Down,
 }
 
-impl Gap {
+impl Absence {
     /// `None` for an error that is about the request and not the member, such as a bad selector.
     pub(super) fn of(error: &ApiError) -> Option<Self> {
         match error.code() {
@@ -90,10 +90,10 @@ impl MemberErrors {
         error: ApiError,
     ) -> Result<(), ApiError> {
         let error = error.on_member(scope.member_name(member));
-        let list = match Gap::of(&error) {
-            Some(Gap::Unserved) => &mut self.unserved,
-            Some(Gap::Forbidden) => &mut self.forbidden,
-            Some(Gap::Down) => &mut self.down,
+        let list = match Absence::of(&error) {
+            Some(Absence::Unserved) => &mut self.unserved,
+            Some(Absence::Forbidden) => &mut self.forbidden,
+            Some(Absence::Down) => &mut self.down,
             None => return Err(error),
         };
         list.push((member, error));

@@ -8,13 +8,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::binding::member_fields::MemberFieldRule;
 use super::binding::placement::PLACEMENT;
 use super::binding::{self, Binding, MemberId, NamespacePlacement};
-use super::departures::Departures;
 use super::members::ScopeMember;
-use super::owners::OwnerCache;
-use super::version::ShownVersions;
-use super::write::assigned::MemberFieldRule;
+use super::object::departures::Departures;
+use super::object::owners::OwnerCache;
+use super::object::version::ShownVersions;
 use crate::api::{ApiError, Target, object};
 use crate::journal::Journal;
 use crate::member::served::Resource;

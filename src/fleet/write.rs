@@ -3,7 +3,6 @@
 //! This file turns each verb into a function that plans it. [`commit`] takes every plan the same
 //! way, and [`response`] shows the result as a read would.
 
-pub(crate) mod assigned;
 pub(super) mod commit;
 mod current;
 mod dry_run;

@@ -18,7 +18,7 @@ pub(crate) struct Entry {
     pub(crate) user: Option<String>,
     pub(crate) recorded: Timestamp,
     /// How far the write has got on each member. A member that has the write is not listed.
-    pub(crate) debts: IndexMap<String, DeliveryState>,
+    pub(crate) deliveries: IndexMap<String, DeliveryState>,
     /// The size of the entry's record.
     pub(super) bytes: usize,
 }
@@ -44,7 +44,7 @@ impl Entry {
         target: Target,
         verb: &str,
         user: Option<String>,
-        debts: IndexMap<String, DeliveryState>,
+        deliveries: IndexMap<String, DeliveryState>,
     ) -> Self {
         let (id, verb, recorded) = (String::new(), verb.to_owned(), Timestamp::now());
         Self {
@@ -53,7 +53,7 @@ impl Entry {
             verb,
             user,
             recorded,
-            debts,
+            deliveries,
             bytes: 0,
         }
     }
@@ -69,7 +69,7 @@ impl Entry {
     /// Whether the member is still to get this write.
     pub(crate) fn is_due_on(&self, member: &str) -> bool {
         matches!(
-            self.debts.get(member),
+            self.deliveries.get(member),
             Some(DeliveryState::Sending | DeliveryState::Waiting)
         )
     }

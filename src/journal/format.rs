@@ -49,7 +49,7 @@ pub(super) fn encode(entry: &Entry) -> Vec<u8> {
         DeliveryState::Waiting => StateV1::Waiting,
         DeliveryState::Held(why) => StateV1::Held(why),
     };
-    let states = entry.debts.into_iter();
+    let states = entry.deliveries.into_iter();
     let stored = EntryV1 {
         id: entry.id,
         target: entry.target.into(),
@@ -76,7 +76,7 @@ pub(super) fn decode(json: &[u8]) -> Option<Entry> {
         verb: stored.verb,
         user: stored.user,
         recorded: stored.recorded,
-        debts: states.map(|(member, it)| (member, state(it))).collect(),
+        deliveries: states.map(|(member, it)| (member, state(it))).collect(),
         bytes: stored.bytes,
     })
 }

@@ -83,8 +83,8 @@ impl PendingTracker {
 impl PendingIndex {
     fn of(entries: &[Arc<Entry>]) -> Self {
         let pending = entries.iter().flat_map(|entry| {
-            let debts = entry.debts.iter();
-            debts.filter_map(|(member, state)| PendingWrite::new(entry, member, state))
+            let deliveries = entry.deliveries.iter();
+            deliveries.filter_map(|(member, state)| PendingWrite::new(entry, member, state))
         });
         let mut index = Self::default();
         pending.for_each(|write| index.insert(write));
@@ -123,8 +123,9 @@ impl PendingIndex {
             .starting_with(&object)
             .filter(|it| it.entry == entry.id);
         let before: BTreeSet<PendingWrite> = known.cloned().collect();
-        let debts = entry.debts.iter();
-        let pending = debts.filter_map(|(member, state)| PendingWrite::new(entry, member, state));
+        let deliveries = entry.deliveries.iter();
+        let pending =
+            deliveries.filter_map(|(member, state)| PendingWrite::new(entry, member, state));
         let after: BTreeSet<PendingWrite> = pending.collect();
         for settled in &before {
             self.writes.remove(settled);
@@ -226,7 +227,7 @@ mod tests {
             .zip([&[["shop", "web", "west"]][..], &[]])
         {
             assert!(!index.revise(entry));
-            entry.debts.clear();
+            entry.deliveries.clear();
             assert!(index.revise(entry));
             assert_eq!(index.within(&web), left);
         }
@@ -247,7 +248,7 @@ mod tests {
         let tracker = PendingTracker::default();
         let reading = async {
             let mut settled = entry("settled");
-            settled.debts.clear();
+            settled.deliveries.clear();
             tracker.revise(&settled);
             tracker.revise(&entry("new"));
             Ok(vec![entry("others").into(), entry("settled").into()])

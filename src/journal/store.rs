@@ -38,7 +38,7 @@ impl Store {
         let index = entries.into_iter().map(|mut entry| {
             // Whoever was sending these was of an earlier process.
             let sending = entry
-                .debts
+                .deliveries
                 .values_mut()
                 .filter(|state| **state == DeliveryState::Sending);
             sending.for_each(|state| *state = DeliveryState::Waiting);

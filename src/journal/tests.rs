@@ -23,9 +23,9 @@ async fn refusal(folder: &Path) -> String {
 
 async fn record(journal: &Journal, name: &str, user: Option<&str>) -> Result<Entry, JournalError> {
     let target = Target::new("", "v1", "secrets").named(name);
-    let debts = ["east", "west"].map(|member| (member.to_owned(), DeliveryState::Sending));
+    let deliveries = ["east", "west"].map(|member| (member.to_owned(), DeliveryState::Sending));
     let lock = journal.ticket(object_key(&target)).lock().await?;
-    let entry = Entry::new(target, "patch", user.map(str::to_owned), debts.into());
+    let entry = Entry::new(target, "patch", user.map(str::to_owned), deliveries.into());
     lock.record(entry, format!("the value of {name}").as_bytes())
         .await
 }
@@ -55,7 +55,7 @@ async fn entries_outlive_the_process_in_order_and_sealed() {
     let listed: Vec<String> = entries.iter().map(ToString::to_string).collect();
     assert_eq!(listed, ["patch secrets zebra", "patch secrets aardvark"]);
     assert_eq!(
-        Vec::from_iter(entries[0].debts.clone()),
+        Vec::from_iter(entries[0].deliveries.clone()),
         [("west".to_owned(), DeliveryState::Waiting)]
     );
     let lock = journal.lock_to_settle(&entries[0]).await.unwrap();

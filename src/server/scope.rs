@@ -112,7 +112,7 @@ impl Scope {
                 }
                 translator.member().send(request.with_query(query)).await
             }
-            Backend::Fleet(fleet) if request.path.starts_with(fleet::sync::PREFIX) => {
+            Backend::Fleet(fleet) if request.path.starts_with(fleet::reconcile::PREFIX) => {
                 Box::pin(fleet.administer(request, query)).await
             }
             Backend::Fleet(_) => Err(ApiError::not_found(

@@ -14,7 +14,8 @@ use serde_json::Value;
 use super::change::{self, Change};
 use super::offer::{Offer, Offered};
 use crate::api::object;
-use crate::convert::{self, ConvertError, Destination, Family, FieldError, FieldPath, Form, Note};
+use crate::convert::{self, ConvertError, Destination, Family, FieldError, Form, Note};
+use crate::schema::FieldPath;
 use crate::schema::{self, Release, Shape};
 
 /// The oldest release that a member may have.

@@ -19,7 +19,8 @@ use super::converter::{Converter, NAME_LABEL, Side};
 use super::retained::record::{self, INHERITED, is_retained_key};
 use super::retained::{self, Restored};
 use crate::api::object;
-use crate::convert::{ConvertError, FieldPath, Form};
+use crate::convert::{ConvertError, Form};
+use crate::schema::FieldPath;
 use field_set::{FieldSet, Path, Places, owned_part};
 
 const PATH: [&str; 2] = ["metadata", "managedFields"];

@@ -8,9 +8,8 @@ use serde_json::{Map, Value};
 
 use super::mark;
 use crate::api::object;
+use crate::api::object::LAST_APPLIED;
 use crate::fleet::change::{TypeInfo, pairing};
-
-pub(crate) const ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A manifest that was applied, with what it made of the object.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +24,8 @@ pub(crate) struct Applied {
 
 /// The fields that an object's last manifest names, if it was written in the object's version.
 pub(crate) fn manifest_of(object: &Value) -> Option<Value> {
-    let mut manifest: Value = serde_json::from_str(object::annotation(object, ANNOTATION)?).ok()?;
+    let mut manifest: Value =
+        serde_json::from_str(object::annotation(object, LAST_APPLIED)?).ok()?;
     if !manifest.is_object() || manifest["apiVersion"] != object["apiVersion"] {
         return None;
     }
@@ -34,7 +34,7 @@ pub(crate) fn manifest_of(object: &Value) -> Option<Value> {
         metadata.retain(|key, _| key == "labels" || key == "annotations");
     }
     object::take(&mut manifest, &["metadata", "labels", mark::MANAGED]);
-    for key in [ANNOTATION, mark::MARK, mark::CLUSTERS, mark::MISSING] {
+    for key in [LAST_APPLIED, mark::MARK, mark::CLUSTERS, mark::MISSING] {
         object::take(&mut manifest, &["metadata", "annotations", key]);
     }
     // A server stores a Secret's `stringData` as `data`.
@@ -51,16 +51,16 @@ pub(crate) fn manifest_of(object: &Value) -> Option<Value> {
 /// Gives the annotation another spelling. kubectl sends no patch for an object that equals its
 /// manifest, and this makes it send one.
 pub(crate) fn respell(object: &mut Value) {
-    if let Some(text) = object::annotation(object, ANNOTATION) {
-        object::set_annotation(object, ANNOTATION, format!(" {text}"));
+    if let Some(text) = object::annotation(object, LAST_APPLIED) {
+        object::set_annotation(object, LAST_APPLIED, format!(" {text}"));
     }
 }
 
 /// Gives `after` the stored annotation of `before`, if it only repeats what [`respell`] made of it.
 pub(crate) fn undo_respelling(before: &Value, after: &mut Value) {
-    let sent = object::annotation(after, ANNOTATION).and_then(|it| it.strip_prefix(' '));
-    if let Some(stored) = object::annotation(before, ANNOTATION).filter(|it| Some(*it) == sent) {
-        object::set_annotation(after, ANNOTATION, stored);
+    let sent = object::annotation(after, LAST_APPLIED).and_then(|it| it.strip_prefix(' '));
+    if let Some(stored) = object::annotation(before, LAST_APPLIED).filter(|it| Some(*it) == sent) {
+        object::set_annotation(after, LAST_APPLIED, stored);
     }
 }
 
@@ -290,7 +290,7 @@ mod tests {
     fn a_manifest_never_names_the_proxys_own_keys() {
         let metadata = json!({"uid": "u", "labels": {mark::MANAGED: "true"}, "annotations": {mark::MARK: "x", "a": "b"}});
         let manifest = json!({"apiVersion": "v1", "metadata": metadata, "stringData": {"k": "v"}});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"annotations": {ANNOTATION: manifest.to_string()}}});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"annotations": {LAST_APPLIED: manifest.to_string()}}});
         let want = json!({"apiVersion": "v1", "metadata": {"labels": {}, "annotations": {"a": "b"}}, "data": {"k": "v"}});
         assert_eq!(manifest_of(&secret), Some(want));
     }

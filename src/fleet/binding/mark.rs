@@ -107,6 +107,12 @@ impl Mark {
     }
 }
 
+/// Removes the annotations that reading adds, which no member should store.
+pub(crate) fn strip_computed(object: &mut Value) {
+    object::take_annotation(object, CLUSTERS);
+    object::take_annotation(object, MISSING);
+}
+
 pub(crate) fn is_labelled(object: &Value) -> bool {
     object::label(object, MANAGED) == Some("true")
 }

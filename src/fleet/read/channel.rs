@@ -6,8 +6,8 @@ use http::{Method, header};
 
 use super::get::require_copies;
 use crate::api::{ApiError, Request, Response};
-use crate::fleet::copies::object_target;
-use crate::fleet::locate::{Located, locate};
+use crate::fleet::object::copies::object_target;
+use crate::fleet::object::locate::{Located, locate};
 use crate::fleet::scope::Scope;
 
 pub(super) async fn open(scope: &Scope, mut request: Request) -> Result<Response, ApiError> {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::api::ApiError;
-use crate::fleet::view::UnavailableMembers;
+use crate::fleet::object::view::UnavailableMembers;
 
 const FORMAT: &str = "1";
 const HASH_DIGITS: usize = 19;
@@ -159,7 +159,7 @@ impl Cursor {
     }
 
     /// The members whose objects a client at this cursor has not been shown.
-    pub(super) fn unheard(&self) -> UnavailableMembers {
+    pub(super) fn unavailable(&self) -> UnavailableMembers {
         let at = |wanted: Position| {
             let members = 0..self.0.len();
             members.filter(|member| self.0[*member] == wanted).collect()

@@ -13,14 +13,12 @@ use super::table::{self, Layout, Row};
 use crate::api::media;
 use crate::api::{ApiError, Query, Reply, Request, Response, object};
 use crate::fleet::binding::last_applied;
-use crate::fleet::copies::explains_absence;
 use crate::fleet::fan_out::outage;
-use crate::fleet::locate::{Located, locate, locate_by};
-
-use crate::fleet::copies::{Copies, ObjectCopy};
-use crate::fleet::merge;
+use crate::fleet::object::copies::{Copies, ObjectCopy, explains_absence};
+use crate::fleet::object::locate::{Located, locate, locate_by};
+use crate::fleet::object::merge;
+use crate::fleet::object::view::View;
 use crate::fleet::scope::{OnMemberDown, Scope};
-use crate::fleet::view::View;
 
 /// An object as the client sees it.
 struct Found {
@@ -96,7 +94,7 @@ async fn merged(
     let mut warnings = require_copies(&view.scope, get, &copies, mode)?;
     let clusters: Vec<usize> = copies.found.iter().map(|copy| copy.member).collect();
     let links = view.links(&copies.found[0]).await?;
-    let unheard = view.unheard(&copies);
+    let unavailable = view.unavailable(&copies);
     let objects = copies.found.iter().map(|copy| (copy.member, &copy.object));
     view.scope
         .versions
@@ -106,7 +104,7 @@ async fn merged(
         _ => None,
     };
     let mut merged = view
-        .merged(copies.found, &links, &unheard)
+        .merged(copies.found, &links, &unavailable)
         .ok_or_else(|| ApiError::no_such_object(&get.target))?;
     if let Some(drift) = drift {
         // kubectl sends no patch if the object that it reads equals its manifest.
@@ -143,14 +141,14 @@ pub(super) fn require_copies(
     copies: &Copies,
     mode: OnMemberDown,
 ) -> Result<Vec<String>, ApiError> {
-    copies.gaps.refuse_unconvertible()?;
+    copies.errors.refuse_unconvertible()?;
     // Programs act on a 404, so it follows the scope's policy even if a Table was asked for.
     let mode = match copies.found.is_empty() {
         true => scope.policy.on_member_down,
         false => mode,
     };
-    copies.gaps.allow(scope, scope.members.len(), mode)?;
-    let warnings = copies.gaps.explain_read(scope, &request.target);
+    copies.errors.allow(scope, scope.members.len(), mode)?;
+    let warnings = copies.errors.explain_read(scope, &request.target);
     if copies.found.is_empty() {
         return Err(copies.not_found(&request.target).with_warnings(warnings));
     }
@@ -221,7 +219,7 @@ pub(super) async fn scale(scope: &Arc<Scope>, request: &Request) -> Result<Respo
         Located::Fleet(parents) if parents.found.is_empty() => (scope.everyone().collect(), None),
         Located::Fleet(parents) => {
             let holders = parents.found.iter().map(|copy| copy.member);
-            let down = parents.gaps.down.iter().map(|(member, _)| *member);
+            let down = parents.errors.down.iter().map(|(member, _)| *member);
             let mut members: Vec<usize> = holders.chain(down).collect();
             members.sort_unstable();
             let objects = parents.found.iter().map(|copy| &copy.object);
@@ -229,7 +227,7 @@ pub(super) async fn scale(scope: &Arc<Scope>, request: &Request) -> Result<Respo
         }
     };
     let scales = Copies::gather(scope, members.iter().copied(), &get).await?;
-    scales.gaps.allow(scope, members.len(), mode)?;
+    scales.errors.allow(scope, members.len(), mode)?;
     let warnings = require_copies(scope, request, &scales, mode)?;
     let parts = scales.found.into_iter().map(|copy| merge::Part {
         member: scope.member_name(copy.member),

@@ -16,11 +16,10 @@ use super::raw_fields::decode;
 use super::table::{Columns, Row};
 use crate::api::memory::{self, Reservation};
 use crate::api::{ApiError, Caller};
-use crate::fleet::local::is_local_given;
-use crate::fleet::owners::{Links, Referent};
-use crate::fleet::references::subject_field;
-use crate::fleet::view::View;
-use crate::fleet::view::key;
+use crate::fleet::object::local::is_local_given;
+use crate::fleet::object::owners::{Links, Referent};
+use crate::fleet::object::references::subject_field;
+use crate::fleet::object::view::{View, key};
 use head::Head;
 
 #[derive(Debug, Default)]

@@ -85,7 +85,9 @@ async fn begin(
         Resumption::Latest(given) => (latest(selection, request, &given, read).await?, None),
         Resumption::From(token) => (resume(selection, &token, read).await?, Some(token)),
     };
-    let warnings = first.gaps.explain_read(selection.scope(), &request.target);
+    let warnings = first
+        .errors
+        .explain_read(selection.scope(), &request.target);
     let kind = first.pages.first().map(|(_, page)| page.kind.clone());
     let mut listing = Listing::new(selection, orders, first, resumed, limit)?;
     let head = listing.chunk(listing.opening(kind)).await?;
@@ -167,7 +169,7 @@ async fn latest<F: Future<Output = Result<Page, ApiError>>>(
         Given::Any => mode_for(scope, request),
         _ => OnMemberDown::Fail,
     };
-    first.gaps.allow(scope, members.len(), mode)?;
+    first.errors.allow(scope, members.len(), mode)?;
     if let Given::Cursor(floor) = given
         && let Some(member) = first.cursor.behind(floor)
     {
@@ -194,7 +196,7 @@ async fn resume<F: Future<Output = Result<Page, ApiError>>>(
     members.retain(|member| token.cursor.0[*member].version().is_some());
     let read = |member| read(member, token.start_of(member));
     let mut first = selection.on_each(&members, read).await?;
-    first.gaps.require_all(selection.scope(), members.len())?;
+    first.errors.require_all(selection.scope(), members.len())?;
     first.cursor = token.cursor.clone();
     Ok(first)
 }

@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::raw_fields::{self, RawFields};
 use crate::api::skim::Skim;
-use crate::fleet::merge::managed_fields::{OWNED_METADATA, PATH, disown_in_entry};
+use crate::fleet::object::merge::managed_fields::{OWNED_METADATA, PATH, disown_in_entry};
 
 const OUR_KEYS: &[u8] = b"\"f:kubemeld.io/";
 
@@ -49,7 +49,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::fleet::merge::{AwaitedCopies, Part, merge};
+    use crate::fleet::object::merge::{AwaitedCopies, Part, merge};
 
     #[test]
     fn an_entry_keeps_only_what_its_manager_sent_as_text_and_as_a_tree() {

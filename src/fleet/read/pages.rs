@@ -94,7 +94,7 @@ impl RawPage {
 }
 
 /// The objects that `list` selects on a member, in the member's order.
-pub(in crate::fleet) fn objects(
+pub(crate) fn objects(
     member: &ScopeMember,
     list: Request,
 ) -> impl Stream<Item = Result<Value, ApiError>> {
@@ -107,10 +107,7 @@ pub(in crate::fleet) fn objects(
 }
 
 /// All of [`objects`] at once.
-pub(in crate::fleet) async fn all(
-    member: &ScopeMember,
-    list: Request,
-) -> Result<Vec<Value>, ApiError> {
+pub(crate) async fn all(member: &ScopeMember, list: Request) -> Result<Vec<Value>, ApiError> {
     objects(member, list).try_collect().await
 }
 

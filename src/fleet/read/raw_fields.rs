@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::api::ApiError;
 use crate::api::skim::{Skim, Skimmed};
-use crate::fleet::references::Path;
+use crate::fleet::object::references::Path;
 
 /// The order of an object's fields, and the bytes of those that were not parsed.
 #[derive(Debug, Default)]

@@ -4,9 +4,9 @@
 
 use super::item::Item;
 use crate::api::skim::{Skim, Skimmed, Splice, Unusual};
-use crate::fleet::owners::Rewrite;
-use crate::fleet::references::{self, Path};
-use crate::fleet::version;
+use crate::fleet::object::owners::Rewrite;
+use crate::fleet::object::references::{self, Path};
+use crate::fleet::object::version;
 
 /// For the copies of one kind.
 pub(super) struct Renamer {
@@ -125,7 +125,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::fleet::owners::Links;
+    use crate::fleet::object::owners::Links;
 
     fn by_text(group: &str, kind: &str, json: &str) -> Skimmed<Value> {
         let item = Item {

@@ -10,11 +10,10 @@ use super::shown::{Form, Include, Shown};
 use super::snapshot::FirstPages;
 use super::table::{Layout, Row};
 use crate::api::{ApiError, compute, media, object};
-use crate::fleet::copies::ObjectCopy;
-use crate::fleet::merge::{IDENTITY_FIELDS, STATUS_FIELDS, WEIGHED_FIELDS};
-use crate::fleet::references::{self, Path};
-use crate::fleet::view::UnavailableMembers;
-use crate::fleet::view::View;
+use crate::fleet::object::copies::ObjectCopy;
+use crate::fleet::object::merge::{IDENTITY_FIELDS, STATUS_FIELDS, WEIGHED_FIELDS};
+use crate::fleet::object::references::{self, Path};
+use crate::fleet::object::view::{UnavailableMembers, View};
 
 /// What changes in a copy that is shown alone, beside its references.
 const RENAMED_FIELDS: [Path; 4] = [
@@ -68,10 +67,10 @@ impl Renderer {
     pub(super) fn render(
         &self,
         shown: &Shown,
-        unheard: &UnavailableMembers,
+        unavailable: &UnavailableMembers,
     ) -> Result<Rendered, ApiError> {
         let mut json = Vec::new();
-        let version = self.render_into(shown, unheard, &mut json)?;
+        let version = self.render_into(shown, unavailable, &mut json)?;
         Ok(Rendered { json, version })
     }
 
@@ -79,7 +78,7 @@ impl Renderer {
     pub(super) fn render_into(
         &self,
         shown: &Shown,
-        unheard: &UnavailableMembers,
+        unavailable: &UnavailableMembers,
         out: &mut Vec<u8>,
     ) -> Result<String, ApiError> {
         if let Some(version) = self.renamed(shown, out) {
@@ -87,7 +86,7 @@ impl Renderer {
         }
         // Most of each copy is only scanned, which is many times quicker than parsing it.
         let (mut object, rest, lead) =
-            compute::run(shown.size() / 8, || self.object(shown, unheard))?;
+            compute::run(shown.size() / 8, || self.object(shown, unavailable))?;
         let version = object::meta(&object, "resourceVersion")
             .unwrap_or_default()
             .to_owned();
@@ -130,7 +129,7 @@ impl Renderer {
     fn object<'a>(
         &self,
         shown: &'a Shown,
-        unheard: &UnavailableMembers,
+        unavailable: &UnavailableMembers,
     ) -> Result<(Value, RawFields<'a>, usize), ApiError> {
         let (mut copies, mut home_rest) = (Vec::with_capacity(shown.parts.len()), None);
         for part in &shown.parts {
@@ -151,7 +150,7 @@ impl Renderer {
             return Ok((self.view.alone(copies.remove(0), links, name), rest, 0));
         }
         managed_fields::disown_marks(&mut rest);
-        let merged = self.view.merged(copies, links, unheard);
+        let merged = self.view.merged(copies, links, unavailable);
         let (object, lead) = merged.map(|it| (it.object, it.lead)).unwrap_or_default();
         Ok((object, rest, lead))
     }
@@ -177,7 +176,7 @@ impl Renderer {
 /// What rendering does with a fleet object, without the scope that names its members.
 #[cfg(feature = "benchmarks")]
 pub(crate) fn merge_deployments(copies: &[(&str, &[u8])]) -> Option<Vec<u8>> {
-    use crate::fleet::merge::{AwaitedCopies, Part, merge};
+    use crate::fleet::object::merge::{AwaitedCopies, Part, merge};
     let [home, other] =
         [&IDENTITY_FIELDS[..], &WEIGHED_FIELDS].map(|it| [it, &STATUS_FIELDS].concat());
     let (mut parts, mut home_rest, mut out) = (Vec::new(), None, Vec::new());

@@ -13,13 +13,13 @@ use super::item::Unlinked;
 use super::shown::{Form, Namer, Naming};
 use crate::api::selector::{FieldSelector, FieldTerm};
 use crate::api::{ApiError, Cause, Query, Request, Target, media, object};
-use crate::fleet::copies::Copies;
-use crate::fleet::local::is_local;
-use crate::fleet::locate::{address, may_be_literal};
-use crate::fleet::merge;
-use crate::fleet::references::{is_selectable_reference, subject_field};
+use crate::fleet::object::copies::Copies;
+use crate::fleet::object::local::is_local;
+use crate::fleet::object::locate::{address, may_be_literal};
+use crate::fleet::object::merge;
+use crate::fleet::object::references::{is_selectable_reference, subject_field};
+use crate::fleet::object::view::View;
 use crate::fleet::scope::{OnMemberDown, Scope};
-use crate::fleet::view::View;
 
 pub(super) const NAME: &str = "metadata.name";
 

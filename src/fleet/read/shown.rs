@@ -8,7 +8,7 @@ use super::item::Item;
 use super::table::Row;
 use crate::api::media::{self, Accept};
 use crate::api::{ApiError, Request, object};
-use crate::fleet::local::qualify;
+use crate::fleet::object::local::qualify;
 
 /// How objects are named, which a selector on `metadata.name` changes: a reply uses the name that
 /// was asked, so that a get and a watch of one name agree.

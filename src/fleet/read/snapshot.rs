@@ -18,8 +18,8 @@ use super::table::{self, Columns};
 use crate::api::media::{Accept, View};
 use crate::api::{ApiError, Query, Request, compute};
 use crate::fleet::fan_out::{MemberErrors, fan_out};
-use crate::fleet::owners;
-use crate::fleet::references::subject_field;
+use crate::fleet::object::owners;
+use crate::fleet::object::references::subject_field;
 use crate::translate::is_unconvertible;
 
 /// Where a page begins.
@@ -64,7 +64,7 @@ impl Page {
 /// The first page of each member that has one.
 pub(super) struct FirstPages {
     pub(super) pages: Vec<(usize, Page)>,
-    pub(super) gaps: MemberErrors,
+    pub(super) errors: MemberErrors,
     pub(super) cursor: Cursor,
 }
 
@@ -80,19 +80,19 @@ impl Selection {
         read: impl Fn(usize) -> F,
     ) -> Result<FirstPages, ApiError> {
         let scope = self.scope();
-        let (mut pages, mut gaps) = fan_out(scope, members.iter().copied(), read).await?;
+        let (mut pages, mut errors) = fan_out(scope, members.iter().copied(), read).await?;
         let mut cursor = Cursor(vec![Position::Excused; scope.members.len()]);
         for (member, page) in &mut pages {
-            gaps.warnings.append(&mut page.warnings);
+            errors.warnings.append(&mut page.warnings);
             cursor.0[*member] = Position::At(page.version.clone());
         }
-        gaps.refuse_unconvertible()?;
-        for (member, _) in &gaps.down {
+        errors.refuse_unconvertible()?;
+        for (member, _) in &errors.down {
             cursor.0[*member] = Position::Down;
         }
         Ok(FirstPages {
             pages,
-            gaps,
+            errors,
             cursor,
         })
     }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::api::object;
-use crate::fleet::local::qualify;
-use crate::fleet::references::subject_field;
-use crate::fleet::view::View;
+use crate::fleet::object::local::qualify;
+use crate::fleet::object::references::subject_field;
+use crate::fleet::object::view::View;
 
 const UNKNOWN: &str = "<unknown>";
 

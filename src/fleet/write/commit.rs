@@ -15,13 +15,13 @@ use crate::api::ApiError;
 use crate::journal::ObjectLock;
 
 /// A write that has been made, and that still holds its lock unless it was a dry run.
-pub(in crate::fleet) struct Committed<'a> {
+pub(crate) struct Committed<'a> {
     plan: Plan,
-    pub(in crate::fleet) lock: Option<ObjectLock<'a>>,
+    pub(crate) lock: Option<ObjectLock<'a>>,
 }
 
 impl Committed<'_> {
-    pub(in crate::fleet) async fn release(self) -> Plan {
+    pub(crate) async fn release(self) -> Plan {
         if let Some(lock) = self.lock {
             lock.release().await;
         }
@@ -29,7 +29,7 @@ impl Committed<'_> {
     }
 }
 
-pub(in crate::fleet) async fn commit<F>(
+pub(crate) async fn commit<F>(
     request: &WriteRequest,
     planner: impl Fn(WriteRequest) -> F,
 ) -> Result<Committed<'_>, ApiError>
@@ -55,21 +55,21 @@ where
     // A write to one member's own object needs no entry, so an election goes on without the journal.
     let is_local =
         request.view.is_local_kind() && unlocked.as_ref().is_some_and(Plan::has_one_target);
-    let admission = match is_local {
-        true => request.in_time(live::admit_locally(ticket)).await?,
+    let acquired = match is_local {
+        true => request.in_time(live::lock_locally(ticket)).await?,
         false => {
             request
-                .in_time(live::admit(&request.scope, ticket, request.target()))
+                .in_time(live::lock(&request.scope, ticket, request.target()))
                 .await?
         }
     };
-    tracing::debug!(behind = ?admission.behind, admission.is_undisturbed, "locked the object");
+    tracing::debug!(behind = ?acquired.behind, acquired.is_undisturbed, "locked the object");
     let mut locked = request.clone();
-    locked.behind = admission.behind;
-    let lock = admission.lock;
+    locked.behind = acquired.behind;
+    let lock = acquired.lock;
     let made = async {
         let mut plan = match unlocked {
-            Some(plan) if admission.is_undisturbed => plan,
+            Some(plan) if acquired.is_undisturbed => plan,
             earlier => locked.in_time(prepare(&locked, &planner, earlier)).await?,
         };
         let mut retry = Retry::new();

@@ -8,13 +8,13 @@ use super::request::WriteRequest;
 use crate::api::{ApiError, Target, Verb, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::mark::{self, Mark};
-use crate::fleet::copies::{Copies, ObjectCopy, object_target};
 use crate::fleet::fan_out::outage;
-use crate::fleet::locate::{Located, locate};
-use crate::fleet::{local, merge, version};
+use crate::fleet::object::copies::{Copies, ObjectCopy, object_target};
+use crate::fleet::object::locate::{Located, locate};
+use crate::fleet::object::{local, merge, version};
 
 #[derive(Default)]
-pub(in crate::fleet) struct CurrentObject {
+pub(crate) struct CurrentObject {
     /// The object's name on the members.
     pub(super) name: String,
     /// The member, where the request addresses one copy.
@@ -72,7 +72,7 @@ impl CurrentObject {
         request.discount_behind(&mut current.copies, &asked);
         current
             .copies
-            .gaps
+            .errors
             .allow(scope, asked.len(), scope.policy.on_member_down)?;
         current.shown = current.show(request).await;
         current.unavailable = current.holders_that_are_down(request);
@@ -102,7 +102,7 @@ impl CurrentObject {
                 && !object::is_terminating(home),
         };
         self.copies
-            .gaps
+            .errors
             .down
             .iter()
             .filter(may_hold)
@@ -122,11 +122,11 @@ impl CurrentObject {
         let is_unreadable = |(_, error): &mut (MemberId, ApiError)| {
             error.fault().is_none() && error.code() == StatusCode::INTERNAL_SERVER_ERROR
         };
-        let members = self.copies.gaps.down.extract_if(.., is_unreadable);
+        let members = self.copies.errors.down.extract_if(.., is_unreadable);
         let members: Vec<MemberId> = members.map(|(member, _)| member).collect();
         let get = request.get_metadata(object_target(request.target(), &self.name));
         let again = request.gather(members, &get).await?;
-        self.copies.gaps.down.extend(again.gaps.down);
+        self.copies.errors.down.extend(again.errors.down);
         self.copies.found.extend(again.found);
         self.copies.found.sort_by_key(|copy| copy.member);
         Ok(())
@@ -147,11 +147,11 @@ impl CurrentObject {
         let members: Vec<MemberId> = self.copies.holders().collect();
         let get = request.get(self.target(request));
         let scales = request.gather(members.iter().copied(), &get).await?;
-        let gaps = &scales.gaps;
-        if let Some((member, error)) = gaps.down.first() {
+        let errors = &scales.errors;
+        if let Some((member, error)) = errors.down.first() {
             return Err(outage(&request.scope, *member, error));
         }
-        if let Some((_, error)) = gaps.forbidden.first() {
+        if let Some((_, error)) = errors.forbidden.first() {
             return Err(error.clone());
         }
         self.copies.found = scales.found;
@@ -184,7 +184,7 @@ impl CurrentObject {
 
     pub(super) fn existing(&self, request: &WriteRequest) -> Result<&Value, ApiError> {
         let shown = self.shown.as_ref();
-        let warnings = || self.copies.gaps.explain(&request.scope);
+        let warnings = || self.copies.errors.explain(&request.scope);
         shown.ok_or_else(|| {
             self.copies
                 .not_found(request.target())
@@ -236,7 +236,7 @@ impl CurrentObject {
         let bound = managed
             .map(|copy| scope.binding(copy, request.kind()).bound)
             .unwrap_or_default();
-        let mut forbidden = self.copies.gaps.forbidden.iter();
+        let mut forbidden = self.copies.errors.forbidden.iter();
         match forbidden.find(|(member, _)| bound.contains(member)) {
             Some((_, refusal)) => Err(refusal.clone()),
             None => Ok(()),

@@ -7,10 +7,10 @@ use crate::fleet::binding::MemberId;
 use crate::fleet::change::Change;
 
 /// Each uid by which the client refers to an object, with that object's uid on one member.
-pub(in crate::fleet) type Uids = Vec<(String, String)>;
+pub(crate) type Uids = Vec<(String, String)>;
 
 #[derive(Clone, Debug)]
-pub(in crate::fleet) struct MemberWrite {
+pub(crate) struct MemberWrite {
     pub(super) member: MemberId,
     /// The member's copy as it was last read; `None` if the member is to get one.
     pub(super) copy: Option<Value>,
@@ -46,7 +46,7 @@ pub(super) enum State {
 
 /// The part of a member that was down when the write was planned. It goes only to the journal.
 #[derive(Clone, Debug)]
-pub(in crate::fleet) struct QueuedWrite {
+pub(crate) struct QueuedWrite {
     pub(super) member: MemberId,
     pub(super) why: ApiError,
     /// Whether the member is to get a copy if it has none.

@@ -3,18 +3,19 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::assigned::{self, MemberFields};
 use super::member_write::MemberWrite;
 use crate::api::media::Format;
+use crate::api::object::LAST_APPLIED;
 use crate::api::{Query, Request, Target, object};
 use crate::fleet::binding::copy::MemberValues;
 use crate::fleet::binding::last_applied::{self, Applied};
 use crate::fleet::binding::mark::{MARK, Mark};
+use crate::fleet::binding::member_fields::{self, MemberFields};
 use crate::fleet::change::{Change, PatchedFields, TypeInfo};
 use crate::patch;
 
 #[derive(Clone, Debug)]
-pub(in crate::fleet) struct Operation {
+pub(crate) struct Operation {
     /// The object, under the name that the members know.
     pub(super) target: Target,
     pub(super) kind: String,
@@ -53,7 +54,7 @@ pub(super) enum Action {
 
 /// An object that the written one refers to by uid, such as its owner.
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::fleet) struct Referent {
+pub(crate) struct Referent {
     pub(super) api_version: String,
     pub(super) kind: String,
     pub(super) namespace: Option<String>,
@@ -152,9 +153,9 @@ impl Operation {
         }
         if self.ends_client_side_apply
             && let Some(Value::Array(entries)) =
-                object::get_mut(&mut made, assigned::MANAGED_FIELDS)
+                object::get_mut(&mut made, member_fields::MANAGED_FIELDS)
         {
-            entries.retain(|entry| !assigned::is_client_side_applier(entry));
+            entries.retain(|entry| !member_fields::is_client_side_applier(entry));
         }
         let made = values.to_member(made);
         Some(match &write.later {
@@ -197,8 +198,8 @@ impl Operation {
     pub(super) fn difference(&self, before: &Value, after: &Value) -> Change {
         let content = |object: &Value| {
             let mut content = object.clone();
-            assigned::strip_system(&mut content);
-            object::take(&mut content, assigned::MANAGED_FIELDS);
+            member_fields::strip_system(&mut content);
+            object::take(&mut content, member_fields::MANAGED_FIELDS);
             object::take_annotation(&mut content, MARK);
             if !self.writes_status() {
                 object::take(&mut content, &["status"]);
@@ -310,13 +311,10 @@ impl Operation {
         {
             object::set_annotation(&mut body, MARK, own);
         }
-        let (manager, recorded) = (
-            self.options.get("fieldManager"),
-            stored(last_applied::ANNOTATION),
-        );
+        let (manager, recorded) = (self.options.get("fieldManager"), stored(LAST_APPLIED));
         // kubectl takes over the annotation by applying it as it is, and members differ in it.
         if let (Some("kubectl-last-applied"), Some(own)) = (manager, recorded) {
-            object::set_annotation(&mut body, last_applied::ANNOTATION, own);
+            object::set_annotation(&mut body, LAST_APPLIED, own);
         }
         // For kubectl a member copies the body into that annotation. With a resourceVersion in it,
         // every apply would be a change.

@@ -8,10 +8,10 @@ pub(super) mod delete;
 mod helm;
 mod local_kinds;
 mod planned;
-pub(in crate::fleet) mod rebind;
-pub(in crate::fleet) mod repair;
+pub(crate) mod rebind;
+pub(crate) mod repair;
 mod targets;
 pub(super) mod update;
 
-pub(in crate::fleet) use planned::Plan;
+pub(crate) use planned::Plan;
 pub(super) use planned::skip_warning;

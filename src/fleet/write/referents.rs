@@ -15,9 +15,9 @@ use crate::api::{ApiError, Request, Target, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::copy::{OWNERS, other_references};
 use crate::fleet::binding::mark::Mark;
-use crate::fleet::copies::Copies;
+use crate::fleet::object::copies::Copies;
+use crate::fleet::object::{local, merge};
 use crate::fleet::scope::Scope;
-use crate::fleet::{local, merge};
 use crate::schema::path::visit;
 
 /// Referents with the copies that their uids stand for.
@@ -101,13 +101,14 @@ impl Referent {
                 request
                     .scope
                     .journal
-                    .arrears()
+                    .pending_index()
                     .borrow()
                     .has_waiting_for(name, &get.target)
             };
-            if copies.on(member).is_none() && copies.gaps.unread(member).is_none() && is_coming() {
+            if copies.on(member).is_none() && copies.errors.unread(member).is_none() && is_coming()
+            {
                 copies
-                    .gaps
+                    .errors
                     .down
                     .push((member, super::request::behind(name)));
             }
@@ -130,7 +131,7 @@ impl Referent {
                 .retain(|copy| object::meta(&copy.object, "uid") == Some(&self.uid));
             // One member's own uid means nothing on another, whatever that one holds.
             if !copies.found.is_empty() {
-                copies.gaps = Default::default();
+                copies.errors = Default::default();
             }
         }
         Ok((self, copies))
@@ -165,7 +166,7 @@ impl Referents {
 }
 
 fn absent(request: &WriteRequest, member: MemberId, owner: &Referent, copies: &Copies) -> ApiError {
-    if let Some(error) = copies.gaps.unread(member) {
+    if let Some(error) = copies.errors.unread(member) {
         let message = format!("cannot read the owner to learn its uid on each member: {error}");
         return error.clone().with_message(message);
     }

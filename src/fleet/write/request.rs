@@ -12,10 +12,10 @@ use crate::api::media::{Accept, Format, View as Form};
 use crate::api::{ApiError, Cause, Query, Request, Target, Verb, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::change::TypeInfo;
-use crate::fleet::copies::Copies;
 use crate::fleet::members::ScopeMember;
+use crate::fleet::object::copies::Copies;
+use crate::fleet::object::view::View;
 use crate::fleet::scope::Scope;
-use crate::fleet::view::View;
 use crate::journal;
 use crate::member::served::{Resource, is_built_in_group};
 use crate::schema::{self, Release, protobuf};
@@ -30,10 +30,10 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 const ABANDONED_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(in crate::fleet) struct WriteRequest {
-    pub(in crate::fleet) scope: Arc<Scope>,
+pub(crate) struct WriteRequest {
+    pub(crate) scope: Arc<Scope>,
     /// The client's request, from which every request to a member is derived.
-    pub(in crate::fleet) origin: Request,
+    pub(crate) origin: Request,
     pub(super) view: View,
     pub(super) resource: Arc<Resource>,
     /// Whether the client itself asked for a dry run.
@@ -77,7 +77,7 @@ impl WriteRequest {
     }
 
     /// A write to `target` that the proxy makes for the caller of `origin`.
-    pub(in crate::fleet) fn on_behalf_of(
+    pub(crate) fn on_behalf_of(
         scope: &Arc<Scope>,
         origin: &Request,
         target: Target,
@@ -164,7 +164,7 @@ impl WriteRequest {
         Ok(())
     }
 
-    pub(in crate::fleet) fn target(&self) -> &Target {
+    pub(crate) fn target(&self) -> &Target {
         &self.origin.target
     }
 
@@ -172,7 +172,7 @@ impl WriteRequest {
         self.view.group()
     }
 
-    pub(in crate::fleet) fn kind(&self) -> &str {
+    pub(crate) fn kind(&self) -> &str {
         self.view.kind()
     }
 
@@ -286,7 +286,7 @@ impl WriteRequest {
     }
 
     /// Reads one thing from each of `members`, as the caller.
-    pub(in crate::fleet) async fn gather(
+    pub(crate) async fn gather(
         &self,
         members: impl IntoIterator<Item = MemberId>,
         get: &Request,
@@ -298,14 +298,15 @@ impl WriteRequest {
     }
 
     /// Counts as down those of the `asked` members that have yet to get earlier writes.
-    pub(in crate::fleet) fn discount_behind(&self, copies: &mut Copies, asked: &[MemberId]) {
-        let Copies { found, gaps, .. } = copies;
+    pub(crate) fn discount_behind(&self, copies: &mut Copies, asked: &[MemberId]) {
+        let Copies { found, errors, .. } = copies;
         for member in self.behind.iter().filter(|member| asked.contains(member)) {
             found.retain(|copy| copy.member != *member);
-            gaps.unserved.retain(|(at, _)| at != member);
-            gaps.forbidden.retain(|(at, _)| at != member);
-            if gaps.down.iter().all(|(at, _)| at != member) {
-                gaps.down
+            errors.unserved.retain(|(at, _)| at != member);
+            errors.forbidden.retain(|(at, _)| at != member);
+            if errors.down.iter().all(|(at, _)| at != member) {
+                errors
+                    .down
                     .push((*member, behind(self.scope.member_name(*member))));
             }
         }
@@ -315,7 +316,7 @@ impl WriteRequest {
         self.origin.derive(Method::GET, target)
     }
 
-    pub(in crate::fleet) fn get_metadata(&self, target: Target) -> Request {
+    pub(crate) fn get_metadata(&self, target: Target) -> Request {
         let accept = Accept {
             view: Form::Metadata,
             ..Accept::OBJECT

@@ -9,7 +9,7 @@ use super::plan::Plan;
 use super::request::WriteRequest;
 use crate::api::media::View;
 use crate::api::{ApiError, Reply, object};
-use crate::fleet::copies::ObjectCopy;
+use crate::fleet::object::copies::ObjectCopy;
 
 pub(super) async fn of(request: &WriteRequest, plan: Plan) -> Result<Reply, ApiError> {
     let Plan {
@@ -47,7 +47,7 @@ pub(super) async fn of(request: &WriteRequest, plan: Plan) -> Result<Reply, ApiE
     let is_queued = |member| queued.iter().any(|it| it.member == member);
     let unasked = current
         .copies
-        .gaps
+        .errors
         .down
         .iter()
         .filter(|(member, _)| !is_queued(*member));
@@ -55,7 +55,7 @@ pub(super) async fn of(request: &WriteRequest, plan: Plan) -> Result<Reply, ApiE
         let name = request.scope.member_name(*member);
         format!("this write leaves out member {name:?}: {}", why.message())
     }));
-    current.copies.gaps.down.extend(failed);
+    current.copies.errors.down.extend(failed);
     current.copies.found = writes.into_iter().filter_map(copy_after).collect();
 
     let shown = match request.subresource() {

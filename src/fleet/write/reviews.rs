@@ -14,10 +14,10 @@ use crate::api::media::Format;
 use crate::api::{ApiError, Caller, Reply, Request, Target, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::copy::MemberValues;
-use crate::fleet::copies::ObjectCopy;
 use crate::fleet::fan_out::{MemberErrors, fan_out};
-use crate::fleet::locate::{Located, locate};
-use crate::fleet::{references, version};
+use crate::fleet::object::copies::ObjectCopy;
+use crate::fleet::object::locate::{Located, locate};
+use crate::fleet::object::{references, version};
 
 pub(super) fn stores_nothing(request: &WriteRequest) -> bool {
     request.subresource().is_some() || !request.resource.allows("get")
@@ -48,7 +48,7 @@ fn post(request: &WriteRequest, target: Target, body: &Value) -> Request {
 
 /// The first member that serves the resource; while that one is down, as `onMemberDown` says.
 async fn ask_first(request: &WriteRequest, body: &Value) -> Result<Reply, ApiError> {
-    let (scope, mut gaps) = (&request.scope, MemberErrors::default());
+    let (scope, mut errors) = (&request.scope, MemberErrors::default());
     for member in scope.everyone() {
         request.check_member_is_writable(member)?;
         match scope.members[member]
@@ -56,12 +56,12 @@ async fn ask_first(request: &WriteRequest, body: &Value) -> Result<Reply, ApiErr
             .await
         {
             Err(error) if error.is_not_found() || error.fault().is_some() => {
-                gaps.note(scope, member, error)?;
-                gaps.allow(scope, scope.members.len(), scope.policy.on_member_down)?;
+                errors.note(scope, member, error)?;
+                errors.allow(scope, scope.members.len(), scope.policy.on_member_down)?;
             }
             answer => {
                 let mut reply = answer?;
-                reply.warnings.extend(gaps.explain(scope));
+                reply.warnings.extend(errors.explain(scope));
                 return Ok(reply);
             }
         }

@@ -143,15 +143,14 @@ impl Fleet {
 
     async fn journal(&self) -> String {
         let entries = self.scope.journal.entries().await.unwrap();
-        let states =
-            entries
-                .iter()
-                .flat_map(|entry| &entry.debts)
-                .map(|(member, state)| match state {
-                    DeliveryState::Sending => format!("{member} sending"),
-                    DeliveryState::Waiting => format!("{member} waits"),
-                    DeliveryState::Held(_) => format!("{member} held"),
-                });
+        let states = entries
+            .iter()
+            .flat_map(|entry| &entry.deliveries)
+            .map(|(member, state)| match state {
+                DeliveryState::Sending => format!("{member} sending"),
+                DeliveryState::Waiting => format!("{member} waits"),
+                DeliveryState::Held(_) => format!("{member} held"),
+            });
         states.collect::<Vec<_>>().join(", ")
     }
 }

@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 
 use super::usage::Usage;
 use crate::api::{self, Response, memory};
-use crate::journal::{Debt, Journal};
+use crate::journal::{DeliveryState, Journal};
 use crate::member;
 use crate::server::roster::Roster;
 
@@ -146,9 +146,9 @@ impl Metrics {
                 .map(|state| journal.get_or_create_owned(&[("state", state.to_owned())]));
             for entry in entries {
                 let is_held = entry
-                    .debts
+                    .deliveries
                     .values()
-                    .any(|debt| matches!(debt, Debt::Held(_)));
+                    .any(|state| matches!(state, DeliveryState::Held(_)));
                 if is_held { &held } else { &pending }.inc();
             }
             registry.register(

@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use crate::convert::{self, Note};
+use crate::convert::Note;
 use crate::schema::{Dropped, Shape, Step};
 use crate::translate::change;
 
@@ -19,7 +19,7 @@ pub(super) fn substitute(shape: &Shape, object: &mut Value, dropped: &[Dropped])
         let union = change::shape_at(shape, place)?.type_name()?;
         let message = stand_in(object, place, (union, choice), &dropped.value)?;
         Some(Note {
-            path: convert::FieldPath::parse(&dropped.path.to_string()),
+            path: dropped.path.clone(),
             message: format!("is retained, and {message}"),
         })
     });

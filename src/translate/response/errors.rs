@@ -7,7 +7,8 @@ use http::{StatusCode, header};
 use serde_json::{Map, Value, json};
 
 use crate::api::{ApiError, Cause, Response, ResponseExt};
-use crate::convert::{ConvertError, FieldError, FieldPath};
+use crate::convert::{ConvertError, FieldError};
+use crate::schema::FieldPath;
 use crate::translate::converter::Unstorable;
 use crate::translate::route::Routing;
 

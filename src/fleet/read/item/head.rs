@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::api::object;
 use crate::api::skim::{Skim, Skimmed};
 use crate::fleet::binding::mark;
-use crate::fleet::owners::Reference;
+use crate::fleet::object::owners::Reference;
 use crate::fleet::read::raw_fields::decode;
 
 #[derive(Debug, Default)]

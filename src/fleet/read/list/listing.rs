@@ -14,13 +14,13 @@ use super::order::KeyOrders;
 use super::token::Token;
 use crate::api::ApiError;
 use crate::api::media::View;
+use crate::fleet::object::view::UnavailableMembers;
 use crate::fleet::read::cursor::{Cursor, Position};
 use crate::fleet::read::pages::{PageSize, is_over_budget};
 use crate::fleet::read::render::Renderer;
 use crate::fleet::read::selection::Selection;
 use crate::fleet::read::shown::Shown;
 use crate::fleet::read::snapshot::{Depth, FirstPages, Page, Start};
-use crate::fleet::view::UnavailableMembers;
 
 pub(super) const OUT_OF_ORDER: &str =
     "the member does not list in key order, which is known now; list again without continue";
@@ -59,7 +59,7 @@ pub(super) struct Listing {
     cursor: Cursor,
     /// The cursor's versions as numbers, or 0.
     positions: Box<[u64]>,
-    unheard: UnavailableMembers,
+    unavailable: UnavailableMembers,
     /// The size of each member's next page.
     sizes: Vec<PageSize>,
     limit: Option<usize>,
@@ -94,9 +94,9 @@ impl Listing {
             positions,
             renderer: Renderer::new(selection, &first),
             interleave: Interleave::new(selection.namer(), token.place),
-            unheard: UnavailableMembers {
+            unavailable: UnavailableMembers {
                 pending: selection.view.pending(None),
-                ..first.cursor.unheard()
+                ..first.cursor.unavailable()
             },
             sizes: vec![selection.page_size(); first.cursor.0.len()],
             cursor: first.cursor,
@@ -204,7 +204,9 @@ impl Listing {
             match step {
                 Step::Object(shown) => {
                     out.extend((self.sent > 0).then_some(b','));
-                    let version = self.renderer.render_into(&shown, &self.unheard, &mut out)?;
+                    let version = self
+                        .renderer
+                        .render_into(&shown, &self.unavailable, &mut out)?;
                     self.record(&shown, &version);
                     self.sent += 1;
                     merged += shown.size();

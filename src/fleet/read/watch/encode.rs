@@ -26,7 +26,7 @@ impl Encoder {
     pub(super) fn changes(&self, changes: &[Change]) -> Result<Lines, ApiError> {
         let mut out = Buffer::default();
         for change in changes {
-            let render = |shown| self.renderer.render(&shown, &change.after.unheard);
+            let render = |shown| self.renderer.render(&shown, &change.after.unavailable);
             for effect in change.effects(&self.namer) {
                 match effect {
                     Effect::Added(shown) => self.event(&mut out, "ADDED", render(shown)?),
@@ -55,7 +55,7 @@ impl Encoder {
             self.event(
                 &mut out,
                 "ADDED",
-                self.renderer.render(&shown, &entry.unheard)?,
+                self.renderer.render(&shown, &entry.unavailable)?,
             );
         }
         let (lines, caller) = (out.finish(), &self.renderer.view.origin.caller);
@@ -80,7 +80,7 @@ impl Encoder {
         };
         let (mut out, now) = (
             Buffer::default(),
-            self.renderer.render(shown, &entry.unheard)?,
+            self.renderer.render(shown, &entry.unavailable)?,
         );
         if now.version != version.to_string() {
             self.event(&mut out, "MODIFIED", now);

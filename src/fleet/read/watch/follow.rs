@@ -21,8 +21,8 @@ use super::sequence::{Arrival, Write};
 use super::store::Event;
 use crate::api::split::ValueReader;
 use crate::api::{ApiError, ResponseExt};
-use crate::fleet::fan_out::Gap;
-use crate::fleet::merge;
+use crate::fleet::fan_out::Absence;
+use crate::fleet::object::merge;
 use crate::fleet::read::cursor::MAX_VERSION_LENGTH;
 use crate::fleet::read::item::Item;
 use crate::fleet::read::pages::{is_over_budget, retry_after};
@@ -211,7 +211,7 @@ impl Follower {
             }
             return Next::List;
         }
-        if let Some(Gap::Forbidden | Gap::Unserved) = Gap::of(error) {
+        if let Some(Absence::Forbidden | Absence::Unserved) = Absence::of(error) {
             hub.refuse(member, error);
             return Next::List;
         }

@@ -17,12 +17,12 @@ use super::resume::{Occasion, ResumePoints};
 use super::sequence::{Arrival, Sequencer};
 use super::store::{Cause, Change, Entry, Event, Store};
 use crate::api::{ApiError, compute, memory};
+use crate::fleet::object::view::Pending;
 use crate::fleet::read::cursor::{Cursor, Position};
 use crate::fleet::read::item::Item;
 use crate::fleet::read::render::Renderer;
 use crate::fleet::read::selection::Selection;
 use crate::fleet::read::snapshot::FirstPages;
-use crate::fleet::view::Pending;
 
 /// Bytes that a feed takes at once.
 const BATCH: usize = 64 << 10;

@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Runs until the task is dropped.
 pub(super) async fn follow(hub: Arc<Hub>) {
     let view = &hub.selection.view;
-    let mut arrears = view.scope.journal.arrears();
+    let mut pending_index = view.scope.journal.pending_index();
     // Each copy, and since when it has had its writes and been heard from.
     let mut copies: BTreeMap<_, Option<Instant>> =
         hub.pending().iter().map(|it| (it.clone(), None)).collect();
@@ -31,7 +31,7 @@ pub(super) async fn follow(hub: Arc<Hub>) {
         });
         hub.set_pending(copies.keys().cloned().collect());
         tokio::select! {
-            _ = arrears.changed() => {}
+            _ = pending_index.changed() => {}
             () = sleep(GRACE / 2), if copies.len() > owed.len() => {}
         }
     }

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::fleet::object::version::{Generations, capacity};
 use crate::fleet::read::cursor::{Cursor, Position};
 use crate::fleet::read::selection::Selection;
-use crate::fleet::version::{Generations, capacity};
 
 /// The records of all queries of a scope, which outlive their hubs.
 #[derive(Default)]

@@ -17,7 +17,7 @@ use super::hub::{Hub, StartingPoint};
 use super::pending;
 use super::resume::{ResumePoints, SentVersions};
 use crate::api::{ApiError, Caller, Target};
-use crate::fleet::fan_out::Gap;
+use crate::fleet::fan_out::Absence;
 use crate::fleet::read::cursor::{Cursor, Position};
 use crate::fleet::read::selection::{Plan, Selection};
 use crate::fleet::read::snapshot::{FirstPages, Page, Start, or_expired};
@@ -149,17 +149,17 @@ async fn join(
         let proof = watch_after(selection, member, selection.probe(member).await).await;
         // The hub's own watch of that member must not go on in place of the one that failed.
         proof.map(|(page, _)| page).inspect_err(|error| {
-            if Gap::of(error).is_some() {
+            if Absence::of(error).is_some() {
                 hub.recheck(member);
             }
         })
     };
     let now = selection.on_each(&members, prove).await?;
-    now.gaps
+    now.errors
         .allow(scope, members.len(), OnMemberDown::Partial)?;
     let cursor = match origin {
         Origin::Now(mode) => {
-            now.gaps.allow(scope, members.len(), *mode)?;
+            now.errors.allow(scope, members.len(), *mode)?;
             &now.cursor
         }
         Origin::Cursor(cursor) => cursor,
@@ -184,7 +184,9 @@ async fn join(
         subscription: Subscription(running),
         stand,
         is_shared: true,
-        warnings: now.gaps.explain_read(scope, &selection.view.origin.target),
+        warnings: now
+            .errors
+            .explain_read(scope, &selection.view.origin.target),
     }))
 }
 
@@ -216,7 +218,7 @@ async fn start_hub(
 ) -> Result<Joined, ApiError> {
     let (snapshots, mut upstreams) = read_members(selection, origin).await?;
     let warnings = snapshots
-        .gaps
+        .errors
         .explain_read(selection.scope(), &selection.view.origin.target);
     let mut columns: HashMap<usize, _> = snapshots
         .pages
@@ -272,7 +274,7 @@ async fn read_members(
             let snapshots = selection
                 .on_each(&members, |member| read(member, Start::Latest))
                 .await?;
-            snapshots.gaps.allow(scope, members.len(), *mode)?;
+            snapshots.errors.allow(scope, members.len(), *mode)?;
             snapshots
         }
         Origin::Cursor(cursor) => {
@@ -283,7 +285,7 @@ async fn read_members(
                 async { page.await.map_err(or_expired) }
             };
             let mut snapshots = selection.on_each(&members, exactly).await?;
-            snapshots.gaps.require_all(scope, members.len())?;
+            snapshots.errors.require_all(scope, members.len())?;
             refuse_stale(cursor)?;
             snapshots.cursor = cursor.clone();
             snapshots
@@ -304,7 +306,7 @@ async fn watch_after(
             let upstream = follow::open(selection, member, &page.version).await?;
             Ok((page, upstream))
         }
-        Err(error) if Gap::of(&error) == Some(Gap::Forbidden) => {
+        Err(error) if Absence::of(&error) == Some(Absence::Forbidden) => {
             let refusal = follow::open(selection, member, "").await.err();
             Err(refusal
                 .filter(|it| it.code() == error.code())

@@ -11,10 +11,10 @@ use std::sync::{Arc, OnceLock};
 
 use super::lines::Lines;
 use crate::api::memory::Reservation;
+use crate::fleet::object::view::{Pending, UnavailableMembers};
 use crate::fleet::read::cursor::{Cursor, Position};
 use crate::fleet::read::item::Item;
 use crate::fleet::read::shown::{Namer, Shown};
-use crate::fleet::view::{Pending, UnavailableMembers};
 
 /// The copies of one key.
 #[derive(Debug, Default)]
@@ -22,7 +22,7 @@ pub(super) struct Entry {
     /// In member order.
     pub(super) copies: Vec<Arc<Item>>,
     /// The members that could not be read when clients were last told of this key.
-    pub(super) unheard: Arc<UnavailableMembers>,
+    pub(super) unavailable: Arc<UnavailableMembers>,
     /// Its `ADDED` events, kept for all the watches that join a hub and begin with them.
     pub(super) added: OnceLock<(Lines, Reservation)>,
 }
@@ -61,7 +61,7 @@ pub(super) enum Effect {
 pub(super) struct Store {
     entries: BTreeMap<String, Arc<Entry>>,
     cursor: Cursor,
-    unheard: Arc<UnavailableMembers>,
+    unavailable: Arc<UnavailableMembers>,
     fingerprints: Vec<u64>,
 }
 
@@ -69,7 +69,7 @@ impl Store {
     pub(super) fn new(cursor: Cursor, items: impl IntoIterator<Item = Item>) -> Self {
         let mut store = Self {
             entries: BTreeMap::new(),
-            unheard: Arc::new(cursor.unheard()),
+            unavailable: Arc::new(cursor.unavailable()),
             fingerprints: vec![0; cursor.0.len()],
             cursor,
         };
@@ -84,7 +84,7 @@ impl Store {
     }
 
     pub(super) fn is_down(&self, member: usize) -> bool {
-        self.unheard.down.contains(&member)
+        self.unavailable.down.contains(&member)
     }
 
     pub(super) fn fingerprint(&self, member: usize) -> u64 {
@@ -133,7 +133,7 @@ impl Store {
         let change = whole.unwrap_or_default();
         // A fleet object has now been shown without the members that are down.
         if change.after.copies.iter().any(|copy| !copy.local) {
-            for member in &self.unheard.down {
+            for member in &self.unavailable.down {
                 if let Position::At(version) = &self.cursor.0[*member] {
                     self.cursor.0[*member] = Position::Stale(version.clone());
                 }
@@ -145,25 +145,25 @@ impl Store {
     /// Marks a member as down. Its copies stay, so that its outage deletes nothing.
     pub(super) fn lose(&mut self, member: usize) {
         if !self.is_down(member) {
-            self.set_unheard(member, |unheard| &mut unheard.down);
+            self.set_unavailable(member, |unavailable| &mut unavailable.down);
         }
     }
 
     /// Stops expecting anything of a member, which must hold no copy.
     pub(super) fn excuse(&mut self, member: usize) -> Vec<Change> {
         self.cursor.0[member] = Position::Excused;
-        self.set_unheard(member, |unheard| &mut unheard.excused);
+        self.set_unavailable(member, |unavailable| &mut unavailable.excused);
         self.reconsider(member)
     }
 
     pub(super) fn pending(&self) -> &Arc<Pending> {
-        &self.unheard.pending
+        &self.unavailable.pending
     }
 
     /// Renews the entries of the copies that have begun or ceased to lack a write.
     pub(super) fn set_pending(&mut self, pending: Arc<Pending>) -> Vec<Change> {
         let earlier = std::mem::replace(
-            &mut Arc::make_mut(&mut self.unheard).pending,
+            &mut Arc::make_mut(&mut self.unavailable).pending,
             pending.clone(),
         );
         let keys: BTreeSet<&String> = earlier
@@ -172,11 +172,11 @@ impl Store {
             .collect();
         let renew = |key: &String| {
             let entry = self.entries.get_mut(key)?;
-            let unheard = UnavailableMembers {
+            let unavailable = UnavailableMembers {
                 pending: pending.clone(),
-                ..UnavailableMembers::clone(&entry.unheard)
+                ..UnavailableMembers::clone(&entry.unavailable)
             };
-            Some(Change::renewing(entry, &Arc::new(unheard)))
+            Some(Change::renewing(entry, &Arc::new(unavailable)))
         };
         keys.into_iter().filter_map(renew).collect()
     }
@@ -189,7 +189,7 @@ impl Store {
         items: Option<Vec<Item>>,
     ) -> Vec<Change> {
         self.cursor.0[member] = Position::At(version);
-        self.unheard = Arc::new(self.unheard_but(member));
+        self.unavailable = Arc::new(self.unavailable_but(member));
         let mut changes = items
             .map(|items| self.replace(member, items))
             .unwrap_or_default();
@@ -201,7 +201,7 @@ impl Store {
     pub(super) fn replay(&self, missed: &[Vec<&Cause>]) -> Vec<Change> {
         let keys = missed.iter().flatten().map(|(event, _)| &event.item.key);
         let mut past = Self::new(self.cursor.clone(), []);
-        past.unheard = self.unheard.clone();
+        past.unavailable = self.unavailable.clone();
         past.entries = keys
             .filter_map(|key| Some((key.clone(), self.entries.get(key)?.clone())))
             .collect();
@@ -234,14 +234,15 @@ impl Store {
         changes
     }
 
-    /// Renews the entries that were shown while `member` was unheard.
+    /// Renews the entries that were shown while `member` was unavailable.
     fn reconsider(&mut self, member: usize) -> Vec<Change> {
         let outdated = self.entries.values_mut().filter(|entry| {
-            let UnavailableMembers { down, excused, .. } = &*entry.unheard;
-            (down.contains(&member) || excused.contains(&member)) && entry.unheard != self.unheard
+            let UnavailableMembers { down, excused, .. } = &*entry.unavailable;
+            (down.contains(&member) || excused.contains(&member))
+                && entry.unavailable != self.unavailable
         });
         outdated
-            .map(|entry| Change::renewing(entry, &self.unheard))
+            .map(|entry| Change::renewing(entry, &self.unavailable))
             .collect()
     }
 
@@ -257,7 +258,7 @@ impl Store {
         }
         copies.extend(item);
         copies.sort_by_key(|copy| copy.member);
-        let after = Entry::new(copies, &self.unheard);
+        let after = Entry::new(copies, &self.unavailable);
         match after.copies.is_empty() {
             true => self.entries.remove(key),
             false => self.entries.insert(key.to_owned(), after.clone()),
@@ -269,44 +270,44 @@ impl Store {
         }
     }
 
-    fn unheard_but(&self, member: usize) -> UnavailableMembers {
-        let mut unheard = UnavailableMembers::clone(&self.unheard);
-        unheard.down.retain(|other| *other != member);
-        unheard.excused.retain(|other| *other != member);
-        unheard
+    fn unavailable_but(&self, member: usize) -> UnavailableMembers {
+        let mut unavailable = UnavailableMembers::clone(&self.unavailable);
+        unavailable.down.retain(|other| *other != member);
+        unavailable.excused.retain(|other| *other != member);
+        unavailable
     }
 
-    fn set_unheard(
+    fn set_unavailable(
         &mut self,
         member: usize,
         list: impl Fn(&mut UnavailableMembers) -> &mut Vec<usize>,
     ) {
-        let mut unheard = self.unheard_but(member);
-        list(&mut unheard).push(member);
-        list(&mut unheard).sort_unstable();
-        self.unheard = Arc::new(unheard);
+        let mut unavailable = self.unavailable_but(member);
+        list(&mut unavailable).push(member);
+        list(&mut unavailable).sort_unstable();
+        self.unavailable = Arc::new(unavailable);
     }
 }
 
 impl Entry {
-    fn new(copies: Vec<Arc<Item>>, unheard: &Arc<UnavailableMembers>) -> Arc<Self> {
-        let (unheard, added) = (unheard.clone(), OnceLock::new());
+    fn new(copies: Vec<Arc<Item>>, unavailable: &Arc<UnavailableMembers>) -> Arc<Self> {
+        let (unavailable, added) = (unavailable.clone(), OnceLock::new());
         Arc::new(Self {
             copies,
-            unheard,
+            unavailable,
             added,
         })
     }
 
     pub(super) fn shown(&self, namer: &Namer) -> Vec<Shown> {
-        namer.group(&self.copies, &self.unheard.down)
+        namer.group(&self.copies, &self.unavailable.down)
     }
 }
 
 impl Change {
     /// Replaces an entry by one with the same copies.
-    fn renewing(entry: &mut Arc<Entry>, unheard: &Arc<UnavailableMembers>) -> Self {
-        let after = Entry::new(entry.copies.clone(), unheard);
+    fn renewing(entry: &mut Arc<Entry>, unavailable: &Arc<UnavailableMembers>) -> Self {
+        let after = Entry::new(entry.copies.clone(), unavailable);
         Self {
             before: std::mem::replace(entry, after.clone()),
             after,
@@ -328,8 +329,8 @@ impl Change {
             effects.extend(match before.iter().find(|old| same_object(old, &new)) {
                 None => Some(Effect::Added(new)),
                 Some(old) if !same_parts(old, &new) => Some(Effect::Modified(new)),
-                Some(_) if new.alone || self.before.unheard == self.after.unheard => None,
-                Some(_) => Some(Effect::Reconsidered(new, self.before.unheard.clone())),
+                Some(_) if new.alone || self.before.unavailable == self.after.unavailable => None,
+                Some(_) => Some(Effect::Reconsidered(new, self.before.unavailable.clone())),
             });
         }
         effects

@@ -22,21 +22,21 @@ use crate::journal::{DeliveryState, Entry, ObjectLock, Ticket, object_key};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAIN_POLL: Duration = Duration::from_millis(100);
 
-/// A write's permission to begin.
-pub(in crate::fleet::write) struct Admission<'a> {
-    pub(in crate::fleet::write) lock: ObjectLock<'a>,
+/// An object's lock, with what the write learned by waiting for it.
+pub(crate) struct Locked<'a> {
+    pub(crate) lock: ObjectLock<'a>,
     /// The members that must get earlier writes first. To this write they count as down.
-    pub(in crate::fleet::write) behind: Vec<MemberId>,
+    pub(crate) behind: Vec<MemberId>,
     /// Whether a plan that was made since the ticket was taken still holds.
-    pub(in crate::fleet::write) is_undisturbed: bool,
+    pub(crate) is_undisturbed: bool,
 }
 
 /// Locks the object, once the members that are up have the earlier writes that hold it back.
-pub(in crate::fleet::write) async fn admit<'a>(
+pub(crate) async fn lock<'a>(
     scope: &'a Scope,
     mut ticket: Ticket<'a>,
     target: &Target,
-) -> Result<Admission<'a>, ApiError> {
+) -> Result<Locked<'a>, ApiError> {
     let (object, deadline) = (ticket.object().to_owned(), Instant::now() + DRAIN_TIMEOUT);
     let is_draining = |behind: &[MemberId]| {
         Instant::now() < deadline && behind.iter().any(|member| scope.members[*member].is_up())
@@ -47,7 +47,7 @@ pub(in crate::fleet::write) async fn admit<'a>(
         let mut behind = members_behind(scope, lock.entries(), target, Some(&object));
         if !is_draining(&behind) {
             let is_undisturbed = lock.is_undisturbed() && behind.is_empty() && !has_waited;
-            return Ok(Admission {
+            return Ok(Locked {
                 lock,
                 behind,
                 is_undisturbed,
@@ -63,12 +63,10 @@ pub(in crate::fleet::write) async fn admit<'a>(
     }
 }
 
-/// Admits a write that needs no entry, and that no entry holds back.
-pub(in crate::fleet::write) async fn admit_locally(
-    ticket: Ticket<'_>,
-) -> Result<Admission<'_>, ApiError> {
+/// Locks the object for a write that needs no entry, and that no entry holds back.
+pub(crate) async fn lock_locally(ticket: Ticket<'_>) -> Result<Locked<'_>, ApiError> {
     let lock = ticket.lock_locally().await;
-    Ok(Admission {
+    Ok(Locked {
         is_undisturbed: lock.is_undisturbed(),
         lock,
         behind: Vec::new(),
@@ -84,19 +82,19 @@ fn members_behind(
     locked: Option<&str>,
 ) -> Vec<MemberId> {
     let is_behind = |member: &MemberId| {
-        entries
-            .iter()
-            .any(|entry| match entry.debts.get(scope.member_name(*member)) {
+        entries.iter().any(
+            |entry| match entry.deliveries.get(scope.member_name(*member)) {
                 Some(DeliveryState::Waiting) => order::holds_back(&entry.target, target),
                 Some(DeliveryState::Sending) => locked == Some(&object_key(&entry.target)),
                 Some(DeliveryState::Held(_)) | None => false,
-            })
+            },
+        )
     };
     scope.everyone().filter(is_behind).collect()
 }
 
 /// Records a write that has several targets, executes it, and records what is left of it.
-pub(in crate::fleet::write) async fn execute(
+pub(crate) async fn execute(
     scope: &Scope,
     origin: &Request,
     plan: &mut Plan,
@@ -147,13 +145,13 @@ pub(in crate::fleet::write) async fn execute(
         return failure.map_or(ending, Err);
     };
     if !is_made && !has(State::Unknown) {
-        entry.debts.clear();
+        entry.deliveries.clear();
         lock.revise(&entry)
             .await
             .map_err(|error| undecided(&error.into()))?;
         return ending.and_then(|ending| failure.map_or(Ok(ending), Err));
     }
-    entry.debts = delivery_states(scope, plan, false);
+    entry.deliveries = delivery_states(scope, plan, false);
     // If this fails, the entry as it was recorded finishes the write too, only later.
     if let Err(error) = lock.revise(&entry).await {
         tracing::warn!(%error, write = %entry, "the journal still holds a write as unfinished");
@@ -221,7 +219,7 @@ pub(super) async fn forget_held(lock: &ObjectLock<'_>, deleted: &Target, members
         .filter(|it| it.target.group == deleted.group)
     {
         let mut entry = Entry::clone(earlier);
-        entry.debts.retain(|member, state| {
+        entry.deliveries.retain(|member, state| {
             !matches!(state, DeliveryState::Held(_)) || !members.contains(&member.as_str())
         });
         if entry != **earlier {

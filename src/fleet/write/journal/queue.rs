@@ -51,7 +51,7 @@ pub(crate) async fn replay_forever(scope: Weak<Scope>) {
             let name = scope.member_name(member);
             let undelivered = entries.iter().filter(|entry| entry.is_due_on(name));
             let is_ready = |entry: &Entry| {
-                entry.debts.get(name) == Some(&DeliveryState::Waiting)
+                entry.deliveries.get(name) == Some(&DeliveryState::Waiting)
                     || entry.age() > SENDING_TIMEOUT
             };
             let limit = limits
@@ -122,7 +122,7 @@ async fn drain(
 }
 
 fn has_earlier(scope: &Scope, member: MemberId, entry: &Entry) -> bool {
-    let index = scope.journal.arrears();
+    let index = scope.journal.pending_index();
     index
         .borrow()
         .has_waiting_before(scope.member_name(member), entry)

@@ -24,7 +24,7 @@ use crate::fleet::write::retry::Retry;
 use crate::journal::{Entry, JournalError, ObjectLock};
 
 #[derive(Debug)]
-pub(in crate::fleet::write) enum Verdict {
+pub(crate) enum Verdict {
     /// The member has the write, or has no need of it.
     Settled,
     /// The write must not be made, for this reason.
@@ -45,7 +45,7 @@ struct Replay<'a> {
     expected: &'a MemberRecord,
 }
 
-pub(in crate::fleet::write) async fn run(
+pub(crate) async fn run(
     scope: &Scope,
     lock: &ObjectLock<'_>,
     entry: &Entry,

@@ -8,10 +8,10 @@ use serde_json::Value;
 use crate::api::{ApiError, object};
 use crate::fleet::binding::mark::{self, MANAGED, MARK, Mark};
 use crate::fleet::change::PatchedFields;
+use crate::fleet::object::local;
 use crate::fleet::scope::Unmanaged;
 use crate::fleet::write::current::CurrentObject;
 use crate::fleet::write::request::WriteRequest;
-use crate::fleet::{local, merge};
 
 const LABEL_PATH: [&str; 3] = ["metadata", "labels", MANAGED];
 const MARK_PATH: [&str; 3] = ["metadata", "annotations", MARK];
@@ -120,7 +120,7 @@ pub(super) fn default_labels(request: &WriteRequest, object: &mut Value) {
 
 /// Removes from a body what only the proxy may write or compute.
 pub(super) fn strip_reserved(body: &mut Value) {
-    merge::strip_computed(body);
+    mark::strip_computed(body);
     object::take_annotation(body, MARK);
 }
 

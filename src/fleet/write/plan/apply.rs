@@ -9,16 +9,16 @@ use super::planned::Plan;
 use super::{create, rebind, targets};
 use crate::api::{ApiError, object};
 use crate::fleet::binding::mark::{self, MANAGED, MARK, Mark};
+use crate::fleet::binding::member_fields::{self, MemberFields};
 use crate::fleet::binding::placement::PLACEMENT;
-use crate::fleet::copies::ObjectCopy;
-use crate::fleet::references;
-use crate::fleet::write::assigned::{self, MemberFields};
+use crate::fleet::object::copies::ObjectCopy;
+use crate::fleet::object::references;
 use crate::fleet::write::current::CurrentObject;
 use crate::fleet::write::operation::{Action, SendOptions};
 use crate::fleet::write::referents::{self, Referents};
 use crate::fleet::write::request::WriteRequest;
 
-pub(in crate::fleet::write) async fn plan(
+pub(crate) async fn plan(
     request: &WriteRequest,
     mut current: CurrentObject,
 ) -> Result<Plan, ApiError> {
@@ -83,7 +83,7 @@ pub(in crate::fleet::write) async fn plan(
 
 fn keep_writable(request: &WriteRequest, current: &CurrentObject, applied: &mut Value) {
     object::set(applied, &["metadata", "name"], current.name.as_str());
-    assigned::strip_system(applied);
+    member_fields::strip_system(applied);
     adoption::strip_reserved(applied);
     let copies: Vec<&Value> = current.objects().collect();
     if let Some(home) = copies.first() {

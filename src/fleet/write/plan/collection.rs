@@ -9,17 +9,17 @@ use super::planned::Plan;
 use crate::api::selector::{FieldSelector, LabelSelector};
 use crate::api::{ApiError, Query, object};
 use crate::fleet::binding::{MemberId, mark};
-use crate::fleet::copies::object_target;
 use crate::fleet::fan_out::fan_out;
-use crate::fleet::local;
+use crate::fleet::object::copies::object_target;
+use crate::fleet::object::local;
+use crate::fleet::object::references::is_selectable_reference;
 use crate::fleet::read::pages;
-use crate::fleet::references::is_selectable_reference;
 use crate::fleet::scope::Scope;
 use crate::fleet::write::current::CurrentObject;
 use crate::fleet::write::request::WriteRequest;
 
 /// One object, as the lists showed it.
-pub(in crate::fleet::write) struct Listed {
+pub(crate) struct Listed {
     name: String,
     /// The member of a local object.
     only: Option<MemberId>,
@@ -28,7 +28,7 @@ pub(in crate::fleet::write) struct Listed {
 }
 
 impl Listed {
-    pub(in crate::fleet::write) fn shown_name(&self, scope: &Scope) -> String {
+    pub(crate) fn shown_name(&self, scope: &Scope) -> String {
         match self.only {
             Some(member) => local::qualify(&self.name, scope.member_name(member)),
             None => self.name.clone(),
@@ -36,7 +36,7 @@ impl Listed {
     }
 }
 
-pub(in crate::fleet::write) async fn list(request: &WriteRequest) -> Result<Vec<Listed>, ApiError> {
+pub(crate) async fn list(request: &WriteRequest) -> Result<Vec<Listed>, ApiError> {
     let scope = &request.scope;
     let (lists, mut errors) =
         fan_out(scope, scope.everyone(), |member| list_on(request, member)).await?;
@@ -99,7 +99,7 @@ fn selectors(request: &WriteRequest, member: MemberId) -> Result<Option<Query>, 
     Ok(Some(query.with("fieldSelector", fields.to_string())))
 }
 
-pub(in crate::fleet::write) async fn plan(
+pub(crate) async fn plan(
     request: &WriteRequest,
     listed: &Listed,
     options: &DeleteOptions,

@@ -10,20 +10,17 @@ use super::planned::Plan;
 use super::targets::{self, Namespaces, Targets};
 use crate::api::media::Format;
 use crate::api::{ApiError, Verb, object};
-use crate::fleet::binding::MemberId;
 use crate::fleet::binding::mark::{MANAGED, Mark};
-use crate::fleet::copies::{Copies, ObjectCopy, object_target};
-use crate::fleet::write::assigned;
+use crate::fleet::binding::{MemberId, member_fields};
+use crate::fleet::object::copies::{Copies, ObjectCopy, object_target};
+use crate::fleet::object::{locate, references};
 use crate::fleet::write::current::CurrentObject;
 use crate::fleet::write::operation::Action;
 use crate::fleet::write::referents::{self, Referents};
 use crate::fleet::write::request::WriteRequest;
-use crate::fleet::{locate, references};
 
 /// The body of a `POST`, and the request under the name that the body gives or has generated.
-pub(in crate::fleet::write) fn named(
-    request: &WriteRequest,
-) -> Result<(WriteRequest, Value), ApiError> {
+pub(crate) fn named(request: &WriteRequest) -> Result<(WriteRequest, Value), ApiError> {
     let body = request.object()?;
     if object::meta(&body, "resourceVersion").is_some_and(|version| version != "0") {
         let message = "resourceVersion should not be set on objects to be created";
@@ -76,15 +73,12 @@ pub(super) async fn plan_by_replace(request: &WriteRequest, body: Value) -> Resu
     Ok(plan)
 }
 
-pub(in crate::fleet::write) async fn plan(
-    request: &WriteRequest,
-    mut object: Value,
-) -> Result<Plan, ApiError> {
+pub(crate) async fn plan(request: &WriteRequest, mut object: Value) -> Result<Plan, ApiError> {
     let (scope, group, kind) = (&request.scope, request.group(), request.kind());
     let (name, only) = destination(request);
     request.complete(&mut object);
     object::set(&mut object, &["metadata", "name"], name.as_str());
-    assigned::strip_system(&mut object);
+    member_fields::strip_system(&mut object);
     adoption::strip_reserved(&mut object);
 
     let referents = referents::named_in(request, &Value::Null, &object);
@@ -115,7 +109,7 @@ pub(in crate::fleet::write) async fn plan(
         mark.skipped
             .extend(unneeded.iter().map(|it| scope.member_name(*it).to_owned()));
     }
-    let mut targets = Targets::of(request, &members, &copies.gaps, &namespaces, &referents)?;
+    let mut targets = Targets::of(request, &members, &copies.errors, &namespaces, &referents)?;
     if targets.writes.is_empty() && targets.down.is_empty() {
         let why = targets.skipped.into_iter().next().map(|(_, why)| why);
         return Err(why.unwrap_or_else(|| ApiError::unavailable("this scope has no members")));

@@ -12,14 +12,14 @@ use crate::fleet::write::request::{WriteRequest, check_dry_run};
 
 /// `DeleteOptions`, wherever the client put them.
 #[derive(Clone)]
-pub(in crate::fleet::write) struct DeleteOptions {
+pub(crate) struct DeleteOptions {
     /// What each member is sent.
     shared: Value,
     preconditions: Value,
 }
 
 impl DeleteOptions {
-    pub(in crate::fleet::write) fn take(request: &WriteRequest) -> Result<Self, ApiError> {
+    pub(crate) fn take(request: &WriteRequest) -> Result<Self, ApiError> {
         let mut shared = if request.origin.body.is_empty() {
             from_query(request)?
         } else {
@@ -54,7 +54,7 @@ fn from_query(request: &WriteRequest) -> Result<Value, ApiError> {
     }))
 }
 
-pub(in crate::fleet::write) fn plan(
+pub(crate) fn plan(
     request: &WriteRequest,
     current: CurrentObject,
     options: &DeleteOptions,

@@ -14,7 +14,7 @@ use crate::fleet::binding::MemberId;
 use crate::fleet::binding::mark::Mark;
 use crate::fleet::binding::placement::PLACEMENT;
 use crate::fleet::fan_out::fan_out;
-use crate::fleet::local::qualify;
+use crate::fleet::object::local::qualify;
 use crate::fleet::read::pages;
 use crate::fleet::write::request::WriteRequest;
 

@@ -9,7 +9,7 @@ use super::targets::Targets;
 use crate::api::{ApiError, Target, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::placement::PLACEMENT;
-use crate::fleet::local;
+use crate::fleet::object::local;
 use crate::fleet::scope::OnMemberDown;
 use crate::fleet::write::request::WriteRequest;
 
@@ -37,7 +37,7 @@ pub(super) async fn spread(request: &WriteRequest, object: &Value) -> Result<Spr
         let get = request.get_metadata(served);
         let copies = request.gather(request.scope.everyone(), &get).await?;
         let lacks = |member: &MemberId| {
-            copies.on(*member).is_none() && copies.gaps.unread(*member).is_none()
+            copies.on(*member).is_none() && copies.errors.unread(*member).is_none()
         };
         // In a manifest, the Service or claim may come after this object.
         return Ok(match copies.found.is_empty() {

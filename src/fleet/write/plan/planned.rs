@@ -9,27 +9,27 @@ use crate::fleet::write::operation::{Action, Operation};
 use crate::fleet::write::referents::Referents;
 use crate::fleet::write::request::WriteRequest;
 
-pub(in crate::fleet) struct Plan {
-    pub(in crate::fleet::write) current: CurrentObject,
-    pub(in crate::fleet::write) operation: Operation,
+pub(crate) struct Plan {
+    pub(crate) current: CurrentObject,
+    pub(crate) operation: Operation,
     /// The members that are up. Those with a copy come first, in member order.
-    pub(in crate::fleet::write) writes: Vec<MemberWrite>,
+    pub(crate) writes: Vec<MemberWrite>,
     /// The members that are down, and are to get the write when they return.
-    pub(in crate::fleet::write) queued: Vec<QueuedWrite>,
+    pub(crate) queued: Vec<QueuedWrite>,
     /// Whether the write depends on the whole object being as it was read.
-    pub(in crate::fleet::write) is_conditional: bool,
+    pub(crate) is_conditional: bool,
     /// Whether this is a repair by `sync`. It is recorded although it has one target, and is sent
     /// even where the copy reads the same afterwards, as when a retained field takes effect.
-    pub(in crate::fleet::write) is_repair: bool,
+    pub(crate) is_repair: bool,
     /// The mark that the copies get afterwards by a write of its own, since an apply cannot change
     /// it without a conflict.
-    pub(in crate::fleet::write) later_mark: Option<Mark>,
-    pub(in crate::fleet::write) warnings: Vec<String>,
+    pub(crate) later_mark: Option<Mark>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Plan {
     /// A plan without any member's write yet.
-    pub(in crate::fleet::write) fn new(current: CurrentObject, operation: Operation) -> Self {
+    pub(crate) fn new(current: CurrentObject, operation: Operation) -> Self {
         Self {
             current,
             operation,
@@ -68,11 +68,11 @@ impl Plan {
         Ok(plan)
     }
 
-    pub(in crate::fleet::write) fn has_one_target(&self) -> bool {
+    pub(crate) fn has_one_target(&self) -> bool {
         self.writes.len() + self.queued.len() <= 1
     }
 
-    pub(in crate::fleet::write) fn has_written(&self) -> bool {
+    pub(crate) fn has_written(&self) -> bool {
         self.writes
             .iter()
             .any(|write| write.state == State::Written)
@@ -86,7 +86,7 @@ impl Plan {
     }
 
     /// Whether `other` was planned for the same members, from the same versions of their copies.
-    pub(in crate::fleet::write) fn has_same_copies(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_copies(&self, other: &Self) -> bool {
         fn read(plan: &Plan) -> impl Iterator<Item = (MemberId, Option<Option<&str>>)> {
             let up = plan.writes.iter().map(|write| {
                 let version = write
@@ -100,7 +100,7 @@ impl Plan {
         read(self).eq(read(other))
     }
 
-    pub(in crate::fleet) fn into_warnings(self) -> Vec<String> {
+    pub(crate) fn into_warnings(self) -> Vec<String> {
         let replies = self.writes.into_iter().filter_map(|write| write.reply);
         replies
             .flat_map(|reply| reply.warnings)
@@ -109,6 +109,6 @@ impl Plan {
     }
 }
 
-pub(in crate::fleet::write) fn skip_warning(member: &str, why: &ApiError) -> String {
+pub(crate) fn skip_warning(member: &str, why: &ApiError) -> String {
     format!("member {member:?} gets no copy: {}", why.message())
 }

@@ -12,7 +12,7 @@ use crate::fleet::write::operation::Action;
 use crate::fleet::write::referents::Referents;
 use crate::fleet::write::request::WriteRequest;
 
-pub(in crate::fleet) type Edit<'a> = dyn Fn(&mut Mark) + Sync + 'a;
+pub(crate) type Edit<'a> = dyn Fn(&mut Mark) + Sync + 'a;
 
 /// The mark that the object should have after the planned write; `None` if it has none to keep.
 pub(super) fn fresh_mark(request: &WriteRequest, plan: &Plan, stored: &Value) -> Option<Mark> {
@@ -28,7 +28,7 @@ pub(super) fn fresh_mark(request: &WriteRequest, plan: &Plan, stored: &Value) ->
         if scope.name != "/" && scope.name != mark.scope {
             return Some(mark);
         }
-        let errors = &plan.current.copies.gaps;
+        let errors = &plan.current.copies.errors;
         let unread = scope.binding(stored, request.kind()).wanted.into_iter();
         mark.bind(scope.names_of(unread.filter(|member| errors.unread(*member).is_some())));
     }
@@ -54,10 +54,7 @@ pub(super) fn widen_scope(request: &WriteRequest, object: &mut Value) {
 }
 
 /// Plans a write that changes nothing but the mark.
-pub(in crate::fleet::write) async fn plan(
-    request: &WriteRequest,
-    edit: &Edit<'_>,
-) -> Result<Plan, ApiError> {
+pub(crate) async fn plan(request: &WriteRequest, edit: &Edit<'_>) -> Result<Plan, ApiError> {
     let current = CurrentObject::find(request).await?;
     let stored = current.existing(request)?.clone();
     let is_managed = current.is_managed(request);

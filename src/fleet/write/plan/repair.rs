@@ -6,10 +6,10 @@ use super::planned::Plan;
 use crate::api::{ApiError, Query, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::mark::Mark;
+use crate::fleet::binding::member_fields::{MANAGED_FIELDS, MemberFields};
 use crate::fleet::change::Change;
-use crate::fleet::copies::{Copies, ObjectCopy};
-use crate::fleet::merge;
-use crate::fleet::write::assigned::{MANAGED_FIELDS, MemberFields};
+use crate::fleet::object::copies::{Copies, ObjectCopy};
+use crate::fleet::object::merge;
 use crate::fleet::write::current::CurrentObject;
 use crate::fleet::write::member_write::MemberWrite;
 use crate::fleet::write::operation::{Action, Operation};
@@ -17,19 +17,16 @@ use crate::fleet::write::referents::{self, Referents};
 use crate::fleet::write::request::WriteRequest;
 
 /// One member's copy, and the member that it is brought in line with.
-pub(in crate::fleet) struct Repair<'a> {
-    pub(in crate::fleet) request: &'a WriteRequest,
-    pub(in crate::fleet) copies: &'a Copies,
-    pub(in crate::fleet) member: MemberId,
-    pub(in crate::fleet) source: MemberId,
+pub(crate) struct Repair<'a> {
+    pub(crate) request: &'a WriteRequest,
+    pub(crate) copies: &'a Copies,
+    pub(crate) member: MemberId,
+    pub(crate) source: MemberId,
 }
 
 impl Repair<'_> {
     /// Gives the member a copy of the source's. `edit` is made to the new copy's mark.
-    pub(in crate::fleet) async fn create(
-        &self,
-        edit: impl FnOnce(&mut Mark),
-    ) -> Result<Plan, ApiError> {
+    pub(crate) async fn create(&self, edit: impl FnOnce(&mut Mark)) -> Result<Plan, ApiError> {
         let (request, kind) = (self.request, self.request.kind());
         let source = self
             .copies
@@ -67,14 +64,14 @@ impl Repair<'_> {
         Ok(plan)
     }
 
-    pub(in crate::fleet) fn update(&self, change: Change) -> Plan {
+    pub(crate) fn update(&self, change: Change) -> Plan {
         let mut plan = self.plan(Action::Replace(change));
         plan.is_conditional = true;
         plan
     }
 
     /// A copy that is gone already needs no write.
-    pub(in crate::fleet) fn delete(&self) -> Plan {
+    pub(crate) fn delete(&self) -> Plan {
         // Without a policy, a Job would leave its pods.
         let options =
             json!({"kind": "DeleteOptions", "apiVersion": "v1", "propagationPolicy": "Background"});
@@ -84,7 +81,7 @@ impl Repair<'_> {
     }
 
     /// Leaves the member as it is.
-    pub(in crate::fleet) fn nothing(&self) -> Plan {
+    pub(crate) fn nothing(&self) -> Plan {
         let mut plan = self.plan(Action::Patch(Change::default()));
         plan.writes.clear();
         plan

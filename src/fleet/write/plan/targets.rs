@@ -9,8 +9,8 @@ use super::planned::{Plan, skip_warning};
 use crate::api::{ApiError, Target, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::placement::{PLACEMENT, Placement};
-use crate::fleet::copies::Copies;
 use crate::fleet::fan_out::{MemberErrors, outage};
+use crate::fleet::object::copies::Copies;
 use crate::fleet::scope::OnMemberDown;
 use crate::fleet::write::member_write::{MemberWrite, QueuedWrite};
 use crate::fleet::write::referents::{self, Referents};
@@ -87,7 +87,7 @@ pub(super) async fn widen(
     let targets = Targets::of(
         request,
         &members,
-        &plan.current.copies.gaps,
+        &plan.current.copies.errors,
         &namespaces,
         &referents,
     )?;
@@ -133,7 +133,7 @@ impl Namespaces {
         let refused = self
             .0
             .iter()
-            .flat_map(|copies| &copies.gaps.forbidden)
+            .flat_map(|copies| &copies.errors.forbidden)
             .next();
         if let Some((_, refusal)) = refused.filter(|_| self.home().is_none() && selected.len() > 1)
         {
@@ -147,7 +147,7 @@ impl Namespaces {
     /// Whether the member is known not to have the namespace.
     pub(super) fn is_absent_on(&self, member: MemberId) -> bool {
         let is_absent =
-            |copies: &Copies| copies.gaps.unread(member).is_none() && copies.on(member).is_none();
+            |copies: &Copies| copies.errors.unread(member).is_none() && copies.on(member).is_none();
         self.0.as_ref().is_some_and(is_absent)
     }
 }

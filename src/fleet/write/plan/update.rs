@@ -9,17 +9,18 @@ use super::adoption::{self, Marking};
 use super::planned::Plan;
 use super::{create, rebind, targets};
 use crate::api::media::Format;
+use crate::api::object::LAST_APPLIED;
 use crate::api::{ApiError, Verb, object};
 use crate::fleet::binding::last_applied;
 use crate::fleet::binding::mark::{MANAGED, MARK, Mark};
+use crate::fleet::binding::member_fields::{self, MemberFields};
 use crate::fleet::binding::placement::PLACEMENT;
 use crate::fleet::change::{Change, PatchedFields, TypeInfo};
-use crate::fleet::write::assigned::{self, MemberFields};
+use crate::fleet::object::{applied, references};
 use crate::fleet::write::current::CurrentObject;
 use crate::fleet::write::operation::Action;
 use crate::fleet::write::referents::{self, Referents};
 use crate::fleet::write::request::{WriteRequest, unsupported};
-use crate::fleet::{applied, references};
 use crate::patch;
 
 /// The object as the client wants it, with the fields that its patch names.
@@ -29,7 +30,7 @@ struct Desired {
     is_conditional: bool,
 }
 
-pub(in crate::fleet::write) async fn plan(
+pub(crate) async fn plan(
     request: &WriteRequest,
     mut current: CurrentObject,
 ) -> Result<Plan, ApiError> {
@@ -74,7 +75,7 @@ pub(in crate::fleet::write) async fn plan(
             request.origin.format()?,
             Format::MergePatch | Format::StrategicPatch
         )
-        && object::annotation(&named.tree, last_applied::ANNOTATION).is_some();
+        && object::annotation(&named.tree, LAST_APPLIED).is_some();
     let is_shared = current.copies.found.len() + current.unavailable.len() > 1;
     name_cleared_keys(&current, &mut named);
     let (mut is_managed, mut keeps_mark) = (false, false);
@@ -105,7 +106,7 @@ pub(in crate::fleet::write) async fn plan(
             .as_array()
             .into_iter()
             .flatten();
-        entries.any(assigned::is_client_side_applier)
+        entries.any(member_fields::is_client_side_applier)
     };
     let applied = match applies_manifest && is_shared {
         true => {
@@ -266,8 +267,8 @@ fn keep_writable(
         .as_array()
         .is_none_or(Vec::is_empty)
     {
-        object::take(before, assigned::MANAGED_FIELDS);
-        object::take(after, assigned::MANAGED_FIELDS);
+        object::take(before, member_fields::MANAGED_FIELDS);
+        object::take(after, member_fields::MANAGED_FIELDS);
     }
     // Each member adds to these lists, so repeating one names no item. But clearing one clears all.
     let is_cleared = |list: &&str| {
@@ -299,7 +300,7 @@ fn keep_writable(
         object::set(object, &["metadata", "name"], current.name.as_str());
     }
     for part in [before, after, &mut named.tree] {
-        assigned::strip_system(part);
+        member_fields::strip_system(part);
         if ignores_status {
             object::take(part, &["status"]);
         }
@@ -354,7 +355,7 @@ async fn place_anew(
         .first()
         .and_then(|it| it["metadata"].get("managedFields"))
     {
-        object::set(&mut whole, assigned::MANAGED_FIELDS, entries.clone());
+        object::set(&mut whole, member_fields::MANAGED_FIELDS, entries.clone());
     }
     let seed = MemberFields::of(
         request.kind(),

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::applier::Applier;
+use crate::api::object::LAST_APPLIED;
 use crate::api::{ApiError, object};
 use crate::schema::Step;
 use crate::translate::change::{self, Change, Edit};
@@ -13,8 +14,6 @@ use crate::translate::request::member_request::Live;
 use crate::translate::retained::anchor::Anchors;
 use crate::translate::retained::recall::{Grain, recall};
 use crate::translate::retained::record::{self, Field, Record};
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Refuses a configuration that contradicts another's record, or with `force` makes `record` win.
 pub(super) fn settle(

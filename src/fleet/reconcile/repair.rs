@@ -1,0 +1,167 @@
+//! Carries out one finding, if the object is still as it was when the finding was shown.
+//!
+//! A repair is planned here, and then takes the same way as any client's write.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::drift::Examination;
+use super::members::{check_writable, member_named};
+use super::report::{Finding, Remedy, Repaired};
+use super::status;
+use super::surroundings::Surroundings;
+use crate::api::{ApiError, Request, object};
+use crate::fleet::binding::mark::Mark;
+use crate::fleet::binding::placement::PLACEMENT;
+use crate::fleet::scope::Scope;
+use crate::fleet::write::commit::commit;
+use crate::fleet::write::plan::Plan;
+use crate::fleet::write::plan::repair::Repair;
+use crate::fleet::write::request::WriteRequest;
+use crate::fleet::write::update_mark;
+
+pub(super) async fn run(
+    scope: &Arc<Scope>,
+    origin: &Request,
+    shown: Finding,
+) -> Result<Repaired, ApiError> {
+    check_writable(scope)?;
+    let (target, shown) = (shown.object.target(), &shown);
+    // A held write can outlive its kind, and then there is no copy to look at.
+    if shown.remedy == Remedy::Dismiss && scope.members.iter().all(|member| member.lacks(&target)) {
+        let lock = scope
+            .journal
+            .ticket(crate::journal::object_key(&target))
+            .lock()
+            .await?;
+        let dismissed =
+            status::dismiss_held(scope, &lock, origin, &shown.object, &shown.member).await;
+        lock.release().await;
+        return dismissed.map(|()| Repaired {
+            warnings: Vec::new(),
+        });
+    }
+    let request = WriteRequest::on_behalf_of(scope, origin, target, shown.remedy.method())?;
+    let committed = commit(
+        &request,
+        |request| async move { plan(&request, shown).await },
+    )
+    .await?;
+    let dismissed = match &committed.lock {
+        Some(lock) => status::dismiss_held(scope, lock, origin, &shown.object, &shown.member).await,
+        None => Ok(()),
+    };
+    let mut warnings = committed.release().await.into_warnings();
+    dismissed?;
+    if matches!(shown.remedy, Remedy::Create | Remedy::Prune)
+        && let Err(error) = Box::pin(rebind(&request, shown)).await
+    {
+        warnings.push(format!(
+            "the other copies' marks were not brought up to date: {error}"
+        ));
+    }
+    Ok(Repaired { warnings })
+}
+
+async fn plan(request: &WriteRequest, shown: &Finding) -> Result<Plan, ApiError> {
+    let scope = &*request.scope;
+    let (member, source) = (
+        member_named(scope, &shown.member)?,
+        member_named(scope, &shown.from)?,
+    );
+    let mut around = Surroundings::new(scope, &request.origin).await?;
+    let mut copies = around.copies(request.target().clone()).await?;
+    request.discount_behind(&mut copies, &[member, source]);
+    if let Some(error) = copies
+        .errors
+        .unread(member)
+        .or(copies.errors.unread(source))
+    {
+        return Err(error.clone());
+    }
+    let examination = Examination {
+        scope,
+        name: shown.object.clone(),
+        kind: request.kind(),
+        copies,
+        source,
+    };
+    let stale = || ApiError::conflict("it has changed since the plan was made; run sync again");
+    let holds = |now: &Finding| {
+        (now.remedy, &now.member, &now.fingerprint)
+            == (shown.remedy, &shown.member, &shown.fingerprint)
+    };
+    if !examination.findings(&mut around).await?.iter().any(holds) {
+        return Err(stale());
+    }
+    let repair = Repair {
+        request,
+        copies: &examination.copies,
+        member,
+        source,
+    };
+    Ok(match shown.remedy {
+        Remedy::Create => {
+            let namespace = source_namespace(request, shown).await?;
+            repair
+                .create(|mark| record_namespace(mark, namespace.as_ref()))
+                .await?
+        }
+        Remedy::Update => {
+            let difference = examination.difference(member, &mut around).await;
+            repair.update(difference.ok_or_else(stale)?.change())
+        }
+        Remedy::Delete | Remedy::Prune => repair.delete(),
+        Remedy::Dismiss => repair.nothing(),
+        Remedy::Leave => {
+            return Err(ApiError::bad_request(
+                "there is nothing to carry out for this finding",
+            ));
+        }
+    })
+}
+
+/// Tells the other copies that a member has been given a copy, or is to hold none any more.
+async fn rebind(request: &WriteRequest, shown: &Finding) -> Result<(), ApiError> {
+    let namespace = source_namespace(request, shown).await?;
+    let edit = |mark: &mut Mark| {
+        record_namespace(mark, namespace.as_ref());
+        if shown.remedy == Remedy::Prune {
+            mark.unbind(&shown.member);
+        }
+    };
+    update_mark(request, &edit).await.map(drop)
+}
+
+/// The source's copy of the object's namespace, if there is one and the caller may read it.
+async fn source_namespace(
+    request: &WriteRequest,
+    shown: &Finding,
+) -> Result<Option<Value>, ApiError> {
+    let Some(name) = &shown.object.namespace else {
+        return Ok(None);
+    };
+    let get = request.get_metadata(super::surroundings::namespace_target(name));
+    let copies = request
+        .gather([member_named(&request.scope, &shown.from)?], &get)
+        .await?;
+    Ok(copies.found.into_iter().next().map(|copy| copy.object))
+}
+
+fn record_namespace(mark: &mut Mark, namespace: Option<&Value>) {
+    if let Some(namespace) = namespace {
+        mark.within = object::annotation(namespace, PLACEMENT).map(str::to_owned);
+    }
+}
+
+impl Remedy {
+    /// The method of the request that carries the remedy out.
+    fn method(self) -> http::Method {
+        match self {
+            Self::Create => http::Method::POST,
+            Self::Update | Self::Dismiss | Self::Leave => http::Method::PUT,
+            Self::Delete | Self::Prune => http::Method::DELETE,
+        }
+    }
+}

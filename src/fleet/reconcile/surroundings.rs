@@ -1,0 +1,153 @@
+//! What else decides whether a copy is in line: its namespace, its autoscaler and the journal.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use http::Method;
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use super::report::{ObjectName, Pending};
+use super::status;
+use crate::api::media::Format;
+use crate::api::{ApiError, Query, Reply, Request, Target, object};
+use crate::fleet::Scope;
+use crate::fleet::fan_out::MemberErrors;
+use crate::fleet::object::applied;
+use crate::fleet::object::copies::Copies;
+use crate::fleet::read::pages;
+use crate::translate;
+
+/// Reads each namespace and each list of autoscalers once, as the caller.
+pub(super) struct Surroundings<'a> {
+    pub(super) scope: &'a Scope,
+    pub(super) origin: &'a Request,
+    pub(super) pending: Vec<Pending>,
+    /// What earlier findings create, by member and [`ObjectName::key`].
+    pub(super) coming: HashSet<(usize, String)>,
+    /// For each member, the resources that could not be read and the first reason.
+    pub(super) unread: BTreeMap<usize, (IndexSet<String>, ApiError)>,
+    namespaces: HashMap<String, Copies>,
+    /// By member and namespace.
+    autoscalers: HashMap<(usize, String), Vec<Value>>,
+}
+
+impl<'a> Surroundings<'a> {
+    pub(super) async fn new(scope: &'a Scope, origin: &'a Request) -> Result<Self, ApiError> {
+        Ok(Self {
+            scope,
+            origin,
+            pending: status::pending(scope, origin).await?,
+            coming: HashSet::new(),
+            unread: BTreeMap::new(),
+            namespaces: HashMap::new(),
+            autoscalers: HashMap::new(),
+        })
+    }
+
+    /// Empty if no member serves the resource any more, in which case there is no copy either.
+    pub(super) fn kind_of(&self, name: &ObjectName) -> String {
+        let resource = self.scope.resource(&name.target());
+        resource.map(|it| it.kind.clone()).unwrap_or_default()
+    }
+
+    pub(super) async fn copies(&self, target: Target) -> Result<Copies, ApiError> {
+        let get = translate::reporting_dormant(self.origin.derive(Method::GET, target));
+        Copies::gather(self.scope, self.scope.everyone(), &get).await
+    }
+
+    /// Records the members that could not tell what they hold of a resource.
+    pub(super) fn note_gaps(&mut self, target: &Target, errors: &MemberErrors) {
+        for (member, error) in errors.down.iter().chain(&errors.forbidden) {
+            self.note_unread(*member, target.group_resource(), error);
+        }
+    }
+
+    pub(super) fn note_unread(&mut self, member: usize, resource: String, error: &ApiError) {
+        let unread = self.unread.entry(member);
+        let (resources, _) = unread.or_insert_with(|| (IndexSet::new(), error.clone()));
+        resources.insert(resource);
+    }
+
+    pub(super) async fn namespace(&mut self, name: &str) -> Result<Copies, ApiError> {
+        if let Some(copies) = self.namespaces.get(name) {
+            return Ok(copies.clone());
+        }
+        let copies = self.copies(namespace_target(name)).await?;
+        // A caller who may write in a namespace often may not read the Namespace itself.
+        for (member, error) in &copies.errors.down {
+            self.note_unread(*member, "namespaces".to_owned(), error);
+        }
+        self.namespaces.insert(name.to_owned(), copies.clone());
+        Ok(copies)
+    }
+
+    pub(super) fn is_coming(&self, member: usize, target: &Target) -> bool {
+        self.coming
+            .contains(&(member, ObjectName::of(target).key()))
+    }
+
+    /// Whether an autoscaler scales `copy`. If the member cannot tell, that is recorded and the answer
+    /// is yes, since overwriting autoscaled replicas is the greater harm.
+    pub(super) async fn is_autoscaled(&mut self, member: usize, copy: &Value) -> bool {
+        let Some(namespace) =
+            object::meta(copy, "namespace").filter(|_| copy["spec"]["replicas"].is_number())
+        else {
+            return false;
+        };
+        let key = (member, namespace.to_owned());
+        if !self.autoscalers.contains_key(&key) {
+            let target = Target::new("autoscaling", "v1", "horizontalpodautoscalers")
+                .in_namespace(Some(namespace));
+            let autoscalers = match self.list(member, target.clone(), Query::default()).await {
+                Ok(autoscalers) => autoscalers,
+                Err(error) if error.is_not_found() => Vec::new(),
+                Err(error) => {
+                    self.note_unread(member, target.group_resource(), &error);
+                    return true;
+                }
+            };
+            self.autoscalers.insert(key.clone(), autoscalers);
+        }
+        let mut autoscalers = self.autoscalers.get(&key).into_iter().flatten();
+        autoscalers.any(|autoscaler| applied::is_scaled_by(copy, autoscaler))
+    }
+
+    /// What a member would store if `object` replaced its copy, with its defaults and the changes of
+    /// its webhooks. `None` if it refuses, or may not be asked.
+    pub(super) async fn dry_run(
+        &self,
+        member: usize,
+        target: Target,
+        object: &Value,
+    ) -> Option<Value> {
+        let member = &self.scope.members[member];
+        if self.scope.policy.read_only.is_some() || member.read_only {
+            return None;
+        }
+        let put = self.origin.derive(Method::PUT, target);
+        let put = put.with_query(Query::default().with("dryRun", "All"));
+        let response = member.call(put.with_body(Format::Json, object)).await;
+        Some(Reply::read(response.ok()?).await.ok()?.body)
+    }
+
+    pub(super) async fn list(
+        &self,
+        member: usize,
+        target: Target,
+        query: Query,
+    ) -> Result<Vec<Value>, ApiError> {
+        let list = self.origin.derive(Method::GET, target).with_query(query);
+        let list = translate::reporting_dormant(list);
+        pages::all(&self.scope.members[member], list).await
+    }
+}
+
+pub(super) fn namespace_target(name: &str) -> Target {
+    Target::new("", "v1", "namespaces").named(name)
+}
+
+/// The CRD that a resource would have, if it is a custom one.
+pub(super) fn definition_target(resource: &Target) -> Target {
+    Target::new("apiextensions.k8s.io", "v1", "customresourcedefinitions")
+        .named(&resource.group_resource())
+}

@@ -1,9 +1,0 @@
-//! The `resourceVersion` of an object that a client sees, and the way back from it to the members'.
-
-mod generations;
-mod shown;
-mod sum;
-
-pub(super) use generations::Generations;
-pub(super) use shown::{ShownVersions, capacity};
-pub(crate) use sum::{of, on_member};
