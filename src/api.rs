@@ -14,6 +14,7 @@ pub(crate) mod object;
 mod query;
 mod reply;
 mod request;
+pub(crate) mod retry;
 pub(crate) mod selector;
 pub(crate) mod skim;
 pub(crate) mod split;

@@ -152,13 +152,6 @@ impl Request {
         self.is_connect() || (!self.target.group.is_empty() && upgrades())
     }
 
-    /// Whether the client has hung up. A write that has not begun yet should then not begin.
-    pub(crate) fn is_abandoned(&self) -> bool {
-        self.client_gone
-            .as_ref()
-            .is_some_and(CancellationToken::is_cancelled)
-    }
-
     /// Whether this is a review of a token or of access, which is posted but stores nothing.
     pub(crate) fn is_review(&self) -> bool {
         matches!(

@@ -5,6 +5,7 @@
 
 pub(super) mod commit;
 mod current;
+mod deadline;
 mod dry_run;
 mod errors;
 mod execute;
@@ -16,7 +17,6 @@ pub(super) mod plan;
 pub(super) mod referents;
 pub(super) mod request;
 mod response;
-mod retry;
 mod reviews;
 mod rules_review;
 #[cfg(test)]

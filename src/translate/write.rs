@@ -4,8 +4,6 @@
 //! done again if another writer came between. A write in the member's own version that turns out to
 //! need nothing goes as the bytes that came.
 
-use std::time::Duration;
-
 use http::StatusCode;
 use serde_json::Value;
 
@@ -18,10 +16,8 @@ use super::response::errors;
 use super::retained::Held;
 use super::retained::record::MARKER;
 use crate::api::media::Format;
+use crate::api::retry::Retry;
 use crate::api::{ApiError, Fault, Reply, Response, ResponseExt, Verb, compute};
-
-/// The API server retries a patch for as long as its request may take.
-const MAX_ATTEMPTS: u64 = 60;
 
 /// Rewriting a body takes about this many times as long as parsing it.
 const REWRITE_WEIGHT: usize = 8;
@@ -31,7 +27,7 @@ pub(super) async fn write(call: &Call) -> Result<Response, ApiError> {
     let Some((format, body)) = decode(translated)? else {
         return forward_unread(call).await;
     };
-    let mut attempt = 1;
+    let mut retry = Retry::new();
     loop {
         let live = match read_live(call, format, &body).await {
             Err(error)
@@ -63,7 +59,7 @@ pub(super) async fn write(call: &Call) -> Result<Response, ApiError> {
         let response = call.member.call(rewritten.request).await?;
         if response.status() != StatusCode::CONFLICT
             || !rewritten.retries
-            || attempt == MAX_ATTEMPTS
+            || retry.pause_after(()).await.is_err()
         {
             let mut response = call.answer(response, Some(&rewritten.wanted)).await?;
             if response.status().is_success() {
@@ -71,8 +67,6 @@ pub(super) async fn write(call: &Call) -> Result<Response, ApiError> {
             }
             return Ok(response);
         }
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(..attempt.min(20) * 10))).await;
-        attempt += 1;
     }
 }
 

@@ -5,13 +5,14 @@
 //! again under the lock. So a write that any member would refuse changes none, and one that is cut
 //! short is finished from the journal.
 
+use super::deadline::Deadline;
 use super::execute::Ending;
 use super::journal::live;
 use super::plan::Plan;
 use super::request::WriteRequest;
-use super::retry::Retry;
 use super::{dry_run, reviews};
 use crate::api::ApiError;
+use crate::api::retry::Retry;
 use crate::journal::ObjectLock;
 
 /// A write that has been made, and that still holds its lock unless it was a dry run.
@@ -36,8 +37,9 @@ pub(crate) async fn commit<F>(
 where
     F: Future<Output = Result<Plan, ApiError>>,
 {
+    let deadline = Deadline::of(&request.origin);
     let mut ticket = request.scope.journal.ticket(request.object_key());
-    let unlocked = match request.in_time(prepare(request, &planner, None)).await {
+    let unlocked = match deadline.limit(prepare(request, &planner, None)).await {
         Ok(plan) if request.dry_run => return Ok(Committed { plan, lock: None }),
         Ok(plan) => Some(plan),
         // The error may only be due to another write that was under way.
@@ -49,17 +51,15 @@ where
         }
         Err(error) => return Err(error),
     };
-    request
-        .in_time(request.unless_abandoned(ticket.wait_for_turn()))
-        .await?;
+    deadline.wait_for(ticket.wait_for_turn()).await?;
     // A write to one member's own object needs no entry, so an election goes on without the journal.
     let is_local =
         request.view.is_local_kind() && unlocked.as_ref().is_some_and(Plan::has_one_target);
     let acquired = match is_local {
-        true => request.in_time(live::lock_locally(ticket)).await?,
+        true => deadline.limit(live::lock_locally(ticket)).await?,
         false => {
-            request
-                .in_time(live::lock(&request.scope, ticket, request.target()))
+            deadline
+                .limit(live::lock(&request.scope, ticket, request.target()))
                 .await?
         }
     };
@@ -70,11 +70,11 @@ where
     let made = async {
         let mut plan = match unlocked {
             Some(plan) if acquired.is_undisturbed => plan,
-            earlier => locked.in_time(prepare(&locked, &planner, earlier)).await?,
+            earlier => deadline.limit(prepare(&locked, &planner, earlier)).await?,
         };
         let mut retry = Retry::new();
         loop {
-            locked.check_still_wanted()?;
+            deadline.check()?;
             match Box::pin(live::execute(
                 &locked.scope,
                 &locked.origin,
@@ -86,7 +86,7 @@ where
                 Ending::Done => return Ok(plan),
                 Ending::Conflict(conflict) => retry.pause_after(conflict).await?,
             }
-            plan = locked.in_time(prepare(&locked, &planner, None)).await?;
+            plan = deadline.limit(prepare(&locked, &planner, None)).await?;
         }
     };
     match made.await {

@@ -14,8 +14,8 @@ use super::errors::{already_exists, is_outage, is_race, may_have_happened, retry
 use super::member_write::{MemberWrite, State};
 use super::member_writer::{MemberWriter, is_same};
 use super::operation::{Action, Operation};
-use super::retry::Retry;
 use crate::api::ApiError;
+use crate::api::retry::Retry;
 use crate::fleet::binding::mark::Mark;
 use crate::fleet::scope::OnMemberDown;
 

@@ -1,12 +1,9 @@
 //! A client's write as it arrived, with what the scope knows of its resource.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use http::{Method, StatusCode};
-use jiff::SignedDuration;
+use http::Method;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
 
 use crate::api::media::{Accept, Format, View as Form};
 use crate::api::{ApiError, Cause, Query, Request, Target, Verb, object};
@@ -23,12 +20,6 @@ use crate::schema::{self, Release, protobuf};
 /// The options of a write that each member is given as they are.
 const OPTIONS: [&str; 4] = ["fieldManager", "fieldValidation", "force", "timeout"];
 
-/// A write must begin within this time, which is an API server's limit for a whole request. The
-/// client's `timeout` can shorten it.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
-/// The same once the client has hung up.
-const ABANDONED_TIMEOUT: Duration = Duration::from_secs(10);
-
 #[derive(Clone)]
 pub(crate) struct WriteRequest {
     pub(crate) scope: Arc<Scope>,
@@ -40,8 +31,6 @@ pub(crate) struct WriteRequest {
     pub(super) dry_run: bool,
     /// The members that have yet to get earlier writes.
     pub(super) behind: Vec<MemberId>,
-    began: Instant,
-    timeout: Duration,
 }
 
 impl WriteRequest {
@@ -87,69 +76,14 @@ impl WriteRequest {
     }
 
     fn unchecked(scope: &Arc<Scope>, origin: Request) -> Result<Self, ApiError> {
-        let asked = origin
-            .query
-            .get("timeout")
-            .and_then(|it| it.parse::<SignedDuration>().ok());
-        let asked = asked
-            .filter(SignedDuration::is_positive)
-            .map(SignedDuration::unsigned_abs);
-        let timeout = asked.map_or(WRITE_TIMEOUT, |asked| asked.min(WRITE_TIMEOUT));
         Ok(Self {
             scope: scope.clone(),
             view: View::new(scope, &origin)?,
             resource: scope.resource(&origin.target)?,
             dry_run: origin.is_dry_run(),
             behind: Vec::new(),
-            began: Instant::now(),
-            timeout,
             origin,
         })
-    }
-
-    /// Runs a step that changes nothing, and gives it up at the write's deadline.
-    pub(super) async fn in_time<T>(
-        &self,
-        step: impl Future<Output = Result<T, ApiError>>,
-    ) -> Result<T, ApiError> {
-        self.check_still_wanted()?;
-        timeout_at(self.began + self.timeout, step)
-            .await
-            .unwrap_or_else(|_| Err(self.timed_out()))
-    }
-
-    /// Waits for `turn`, but not for a client that has hung up.
-    pub(super) async fn unless_abandoned(
-        &self,
-        turn: impl Future<Output = ()>,
-    ) -> Result<(), ApiError> {
-        let client_gone = self.origin.client_gone.clone().unwrap_or_default();
-        tokio::select! {
-            biased;
-            () = turn => Ok(()),
-            () = client_gone.cancelled() => Err(self.timed_out()),
-        }
-    }
-
-    /// Fails if the write is so late that its client would take it for one that was not made.
-    pub(super) fn check_still_wanted(&self) -> Result<(), ApiError> {
-        let limit = match self.origin.is_abandoned() {
-            true => self.timeout.min(ABANDONED_TIMEOUT),
-            false => self.timeout,
-        };
-        match self.began.elapsed() >= limit {
-            true => Err(self.timed_out()),
-            false => Ok(()),
-        }
-    }
-
-    fn timed_out(&self) -> ApiError {
-        tracing::debug!("the write does not begin, since it is late or its client has gone");
-        let message = format!(
-            "the write could not begin within {:?}, or before its client hung up, so nothing was changed; try again",
-            self.timeout
-        );
-        ApiError::new(StatusCode::GATEWAY_TIMEOUT, "Timeout", message).about(self.target())
     }
 
     pub(super) fn check_member_is_writable(&self, member: MemberId) -> Result<(), ApiError> {
@@ -194,8 +128,6 @@ impl WriteRequest {
     pub(super) fn naming(&self, name: &str) -> Self {
         let mut named = self.clone();
         named.origin.target.name = Some(name.to_owned());
-        // Each object of a collection has the whole time.
-        named.began = Instant::now();
         named
     }
 

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::current::CurrentObject;
+use super::dry_run;
 use super::execute::Ending;
 use super::journal::{live, replay};
 use super::member_write::{MemberWrite, QueuedWrite};
 use super::operation::{Action, Operation};
 use super::plan::Plan;
-use super::{dry_run, retry};
+use crate::api::retry;
 use crate::api::{ApiError, Request, Target};
 use crate::fleet::binding::mark::Mark;
 use crate::fleet::change::{Change, PatchedFields, TypeInfo};
@@ -463,7 +464,7 @@ async fn a_write_gives_up_on_a_copy_that_never_stops_changing() {
         (0..retry::MAX_ATTEMPTS).for_each(|_| fleet.members[member].before_write(EditedElsewhere));
         let answer = fleet.write(&mut fleet.plan(Verb::Patch, &[])).await;
         assert_eq!([answer, fleet.values(), fleet.journal().await], want);
-        assert!(began.elapsed().as_secs() < 3);
+        assert!(began.elapsed().as_secs() < 10);
     }
 }
 

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::establishing;
 use super::manifest::{self, BACKS, crd_name};
 use crate::api::media::{Format, View};
+use crate::api::retry::Retry;
 use crate::api::{ApiError, Cause, Query, Reply, Request, Response, Target, Verb, object};
 use crate::convert::SideBySide;
 use crate::schema::protobuf;
@@ -18,9 +19,6 @@ use crate::translate::dispatch::Dispatcher;
 use crate::{patch, schema};
 
 const KIND: &str = "CustomResourceDefinition";
-
-/// How often a patch is tried against a CRD that others keep changing.
-const MAX_ATTEMPTS: usize = 8;
 
 pub(super) async fn write(
     member: &Dispatcher,
@@ -62,13 +60,14 @@ struct Write<'a> {
 
 impl Write<'_> {
     async fn side_by_side(&self, kind: &SideBySide) -> Result<Reply, ApiError> {
-        let mut attempts = 1..MAX_ATTEMPTS;
+        let mut retry = Retry::new();
         loop {
             let current = self.read(&crd_name(kind)).await?;
             let (own, is_pinned_here) = self.own_request(kind, current.as_ref()).await?;
             match self.write_all(kind, own).await {
-                Err(error)
-                    if error.is_conflict() && is_pinned_here && attempts.next().is_some() => {}
+                Err(error) if error.is_conflict() && is_pinned_here => {
+                    retry.pause_after(error).await?
+                }
                 outcome => return outcome,
             }
         }

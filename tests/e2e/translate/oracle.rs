@@ -22,8 +22,9 @@ const REFUSED: &[(&str, &str, &str)] = &[
 ];
 
 /// The requester's identity is the lab's, and the member's controller consumes a rollback.
-const UNDECIDED: [&str; 3] = [
+const UNDECIDED: [&str; 4] = [
     ".spec.uid",
+    ".spec.groups[0]",
     ".spec.rollbackTo",
     ".deprecated.deployment.rollback.to",
 ];

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::format;
 use super::record::{JournalRecord, MemberRecord};
+use crate::api::retry::Retry;
 use crate::api::{ApiError, object};
 use crate::fleet::binding::{MemberId, mark};
 use crate::fleet::change::Change;
@@ -20,7 +21,6 @@ use crate::fleet::write::member_write::MemberWrite;
 use crate::fleet::write::member_writer::MemberWriter;
 use crate::fleet::write::operation::Action;
 use crate::fleet::write::referents;
-use crate::fleet::write::retry::Retry;
 use crate::journal::{Entry, JournalError, ObjectLock};
 
 #[derive(Debug)]
