@@ -44,8 +44,11 @@ impl View {
                 true => (restored.base, None),
                 false => (restored.view(), Some(restored)),
             };
+        let appliers = entries.iter().flat_map(Value::as_array).flatten();
+        let mut appliers = appliers.filter(|entry| entry["operation"] == "Apply");
+        let pinned = appliers.find_map(|entry| restored.as_ref()?.applied_as.get(&key_of(entry)));
         for entry in entries.iter_mut().flat_map(Value::as_array_mut).flatten() {
-            show(converter, entry, Some(&object), restored.as_ref());
+            show(converter, entry, Some(&object), restored.as_ref(), pinned);
         }
         if let Some(entries) = entries {
             object::set(&mut object, &PATH, entries);
@@ -58,15 +61,17 @@ impl View {
 pub(crate) fn show_in_metadata(converter: &Converter, object: &mut Value) {
     let entries = object::get_mut(object, &PATH).and_then(Value::as_array_mut);
     for entry in entries.into_iter().flatten() {
-        show(converter, entry, None, None);
+        show(converter, entry, None, None, None);
     }
 }
 
+/// `pinned` is the version in which one of the object's appliers must find every entry.
 fn show(
     converter: &Converter,
     entry: &mut Value,
     view: Option<&Value>,
     restored: Option<&Restored>,
+    pinned: Option<&String>,
 ) {
     let (original, is_applier) = (FieldSet::of(entry), entry["operation"] == "Apply");
     let mut set = original.clone();
@@ -94,9 +99,8 @@ fn show(
             set.shift(&without, &with, is_applier);
         }
     }
-    let pinned = restored.and_then(|it| it.applied_as.get(&key_of(entry)));
     let known = pinned.and_then(|version| converter.family.as_ref()?.version(version));
-    if let Some(version) = known.filter(|_| is_applier) {
+    if let Some(version) = known {
         convert(
             converter,
             entry,

@@ -123,7 +123,7 @@ fn kubectl_hands_retained_fields_from_client_side_to_server_side_apply() {
 }
 
 #[test]
-fn argo_cds_entry_keeps_the_deprecated_version_that_it_applied() {
+fn every_entry_has_the_deprecated_version_that_argo_cd_applied() {
     for release in [V1_17, V1_34] {
         let cluster = Cluster::of(release);
         let applied = cluster
@@ -136,6 +136,16 @@ fn argo_cds_entry_keeps_the_deprecated_version_that_it_applied() {
             .remove(0);
         assert_eq!(entries(&listed), entries(&applied));
         assert!(entries(&listed)[0]["apiVersion"] == BETA && !has_retained(&listed));
+
+        let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}});
+        let path = cluster.at(V1, "ingresses/web/status?fieldManager=controller");
+        cluster.proxied.patch(&path, MERGE, &status).ok();
+        let shown = cluster.proxied.get(&cluster.at(V1, "ingresses/web")).ok();
+        let all = shown["metadata"]["managedFields"].as_array().unwrap();
+        assert!(
+            all.len() == 2 && all.iter().all(|it| it["apiVersion"] == BETA),
+            "{all:?}"
+        );
 
         let modern = ingress("web", &[("/", "ImplementationSpecific")]);
         let applied = cluster

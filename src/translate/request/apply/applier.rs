@@ -26,7 +26,7 @@ impl<'a> Applier<'a> {
         })
     }
 
-    /// The version in which this manager's entry must be shown, whichever the reader speaks.
+    /// The version in which the entries of this manager's objects must be shown, whichever the reader speaks.
     ///
     /// Argo CD watches the preferred version and converts each object to that of its manifest. It
     /// then fails on an entry in any other version, since it cannot convert those.
