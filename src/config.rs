@@ -13,6 +13,7 @@ mod member;
 mod members;
 mod names;
 mod origin;
+mod overrides;
 mod policy;
 mod scopes;
 mod secrets;
@@ -76,6 +77,11 @@ impl Config {
         [&self.root].into_iter().chain(&self.fleets)
     }
 
+    /// The doubts about overrides, given all `members`, which includes those from Secrets.
+    pub(crate) fn override_warnings(&self, members: &[MemberConfig]) -> Vec<String> {
+        overrides::warnings(&self.root.policy.overrides, &self.fleets, members)
+    }
+
     /// The files that this was made from or names, beside the config file and the rules.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         let tls = self
@@ -105,6 +111,7 @@ impl Config {
         let defaults = Defaults {
             policy: PolicyChoices {
                 member_fields: file.member_fields.clone(),
+                overrides: overrides::entries(&file),
                 ..flags.policy.clone().or(&file.policy())
             },
             timeouts: file.timeouts.resolve(
@@ -133,6 +140,7 @@ impl Config {
             &[]
         };
         let fleets = scopes::fleets(&file, complete, &defaults.policy, &mut problems);
+        overrides::check(&file, &fleets, &found.members, &mut problems);
         let authentication = file.authentication.as_ref().map(|keys| {
             keys.resolve(
                 origin,

@@ -14,6 +14,7 @@ mod fields;
 pub(crate) mod openapi;
 pub(crate) mod path;
 pub(crate) mod protobuf;
+pub(crate) mod quantity;
 mod release;
 mod scalar;
 mod shape;

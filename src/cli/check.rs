@@ -94,7 +94,10 @@ fn warnings(config: &Config, roster: &Roster) -> Vec<String> {
             )
         })
     });
-    orders.chain(unidentified).collect()
+    orders
+        .chain(unidentified)
+        .chain(config.override_warnings(&configs))
+        .collect()
 }
 
 async fn check_member(config: &Config, joined: &Joined) -> Vec<String> {

@@ -16,6 +16,7 @@ use super::secrets::SecretsEntry;
 use super::timeouts::TimeoutKeys;
 use crate::api::yaml;
 use crate::catalog::Advertise;
+use crate::fleet::binding::overrides::Entry;
 use crate::fleet::{OnMemberDown, Unmanaged};
 use crate::translate::OnLoss;
 
@@ -57,6 +58,7 @@ macro_rules! with_policy {
                     unmanaged: self.unmanaged,
                     marks: self.marks,
                     member_fields: Vec::new(),
+                    overrides: Vec::new(),
                 }
             }
         }
@@ -116,6 +118,9 @@ with_policy! {
         /// never copied to another member, overwritten by `sync` or reported as drift.
         #[serde(default)]
         pub(super) member_fields: Vec<MemberFields>,
+        /// How managed objects differ on some members, in the order in which the entries are made.
+        #[serde(default)]
+        pub(super) overrides: Vec<Entry>,
         #[serde(skip)]
         pub(super) origin: Origin,
     }
@@ -147,6 +152,9 @@ with_policy! {
         pub(super) selector: Option<String>,
         /// Member names. Their order does not count: the top-level list decides an object's home.
         pub(super) members: Option<Vec<String>>,
+        /// Overrides for the objects that are created at this fleet. They follow the top-level ones.
+        #[serde(default)]
+        pub(super) overrides: Vec<Entry>,
     }
 }
 

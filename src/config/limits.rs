@@ -72,18 +72,9 @@ impl TryFrom<serde_json::Value> for Quantity {
     type Error = String;
 
     fn try_from(value: serde_json::Value) -> Result<Self, String> {
-        let text = value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned);
-        let number = text.trim_end_matches(char::is_alphabetic);
-        let power = |units: [&str; 7]| units.iter().position(|unit| *unit == &text[number.len()..]);
-        let decimal = power(["", "k", "M", "G", "T", "P", "E"]).map(|power| (1000f64, power));
-        let binary = power(["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| (1024f64, power));
-        match (number.parse::<f64>(), decimal.or(binary)) {
-            (Ok(number), Some((base, power))) if number >= 0.0 => {
-                Ok(Self((number * base.powi(power as i32)) as usize))
-            }
-            _ => Err(format!("{text:?} is not a quantity such as 512Mi or 2Gi")),
-        }
+        let bytes = crate::schema::quantity::amount(&value).filter(|bytes| *bytes >= 0.0);
+        let bytes =
+            bytes.ok_or_else(|| format!("{value} is not a quantity such as 512Mi or 2Gi"))?;
+        Ok(Self(bytes as usize))
     }
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::error::ConfigError;
 use crate::catalog::Advertise;
 use crate::fleet::binding::member_fields::MemberFieldRule;
+use crate::fleet::binding::overrides::Entry;
 use crate::fleet::{OnMemberDown, Unmanaged};
 use crate::schema::Release;
 use crate::translate::OnLoss;
@@ -48,6 +49,8 @@ pub(crate) struct PolicyChoices {
     pub(crate) marks: Option<Marks>,
     /// Only the top level has these.
     pub(crate) member_fields: Vec<MemberFields>,
+    /// Those of the whole file, which every scope has.
+    pub(crate) overrides: Vec<Entry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +65,7 @@ pub(crate) struct ScopePolicy {
     /// `None` leaves it to each client's `User-Agent`.
     pub(crate) marks: Option<Marks>,
     pub(crate) member_fields: Vec<MemberFields>,
+    pub(crate) overrides: Vec<Entry>,
 }
 
 impl PolicyChoices {
@@ -75,6 +79,7 @@ impl PolicyChoices {
             unmanaged: self.unmanaged.or(other.unmanaged),
             marks: self.marks.or(other.marks),
             member_fields: [self.member_fields, other.member_fields.clone()].concat(),
+            overrides: [self.overrides, other.overrides.clone()].concat(),
         }
     }
 
@@ -123,6 +128,7 @@ impl PolicyChoices {
             unmanaged: self.unmanaged.unwrap_or_default(),
             marks: self.marks,
             member_fields: self.member_fields,
+            overrides: self.overrides,
         }
     }
 }

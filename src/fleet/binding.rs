@@ -6,7 +6,12 @@ pub(crate) mod copy;
 pub(crate) mod last_applied;
 pub(crate) mod mark;
 pub(crate) mod member_fields;
+pub(crate) mod overrides;
+pub(crate) mod overriding;
 pub(crate) mod placement;
 mod schedule;
+pub(crate) mod split;
+pub(crate) mod variant;
 
-pub(crate) use schedule::{Binding, Candidate, MemberId, NamespacePlacement, schedule};
+pub(crate) use placement::Candidate;
+pub(crate) use schedule::{Binding, MemberId, NamespacePlacement, schedule};

@@ -60,7 +60,7 @@ impl ScopeMember {
         self.translator.member().check_up().is_ok()
     }
 
-    pub(super) fn candidate(&self) -> Candidate<'_> {
+    pub(crate) fn candidate(&self) -> Candidate<'_> {
         Candidate {
             name: self.name(),
             labels: &self.labels,

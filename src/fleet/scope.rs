@@ -9,8 +9,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::binding::member_fields::MemberFieldRule;
+use super::binding::overrides::{Entry, Versions};
 use super::binding::placement::PLACEMENT;
-use super::binding::{self, Binding, MemberId, NamespacePlacement};
+use super::binding::split::Counts;
+use super::binding::{self, Binding, Candidate, MemberId, NamespacePlacement};
 use super::members::ScopeMember;
 use super::object::departures::Departures;
 use super::object::owners::OwnerCache;
@@ -39,6 +41,8 @@ pub(crate) struct Policy {
     pub(crate) on_member_down: OnMemberDown,
     /// The fields that the config file says belong to each member.
     pub(crate) member_fields: Vec<MemberFieldRule>,
+    /// The overrides of the whole config file, since an object of one fleet can be written at another.
+    pub(crate) overrides: Vec<Entry>,
 }
 
 /// What a write does to an unmanaged object that has several copies.
@@ -116,8 +120,43 @@ impl Scope {
     }
 
     fn schedule(&self, object: &Value, kind: &str, namespace: NamespacePlacement) -> Binding {
-        let members: Vec<_> = self.members.iter().map(ScopeMember::candidate).collect();
-        binding::schedule(&members, object, kind, namespace, Timestamp::now())
+        binding::schedule(
+            &self.candidates(),
+            object,
+            kind,
+            namespace,
+            Timestamp::now(),
+        )
+    }
+
+    pub(crate) fn candidates(&self) -> Vec<Candidate<'_>> {
+        self.members.iter().map(ScopeMember::candidate).collect()
+    }
+
+    /// The versions that overrides of a resource may be written in.
+    pub(crate) fn versions_of(&self, target: &Target) -> Versions {
+        Versions(self.members.iter().find_map(|member| {
+            let offer = member.offer();
+            offer
+                .registry()
+                .by_resource(&target.group, &target.version, &target.resource)
+                .cloned()
+        }))
+    }
+
+    /// Where a resource counts its replicas; `None` if it has none that can be split.
+    pub(crate) fn counts(&self, target: &Target, kind: &str) -> Option<Counts> {
+        let defined = |member: &ScopeMember, is_exact: bool| {
+            let offer = member.offer();
+            let offered = offer.find(&target.group, &target.version, &target.resource)?;
+            let served = Some(offered.target()).filter(|_| offered.is_native() || !is_exact)?;
+            let version = offer.snapshot()?.crd_of(served)?.version(&served.version)?;
+            version.scale.as_ref().map(Counts::of_custom)
+        };
+        let custom = |is_exact: bool| self.members.iter().find_map(|it| defined(it, is_exact));
+        Counts::of_built_in(&target.group, kind)
+            .or_else(|| custom(true))
+            .or_else(|| custom(false))
     }
 
     /// Splits `name@member`, if that is a member of this scope.

@@ -27,9 +27,10 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
+use super::binding::mark::Mark;
 use super::scope::Scope;
 use crate::api::media::Format;
-use crate::api::{ApiError, Reply, Request, Response, Verb};
+use crate::api::{ApiError, Reply, Request, Response, Verb, object};
 use commit::commit;
 use current::CurrentObject;
 use plan::collection::{self, Listed};
@@ -91,13 +92,24 @@ where
     let later_mark = plan.later_mark.clone().filter(|_| plan.has_written());
     let mut reply = response::of(request, plan).await?;
     // A mark that stays stale does no harm, and the next write tries again.
-    if let Some(later) = later_mark
-        && let Ok(rebound) = Box::pin(update_mark(request, &|mark| {
-            mark.scope.clone_from(&later.scope)
-        }))
-        .await
-    {
-        reply.body = rebound.body;
+    if let Some(later) = later_mark {
+        let mut of_object = request.clone();
+        of_object.origin.target.subresource = None;
+        let edit = |mark: &mut Mark| {
+            mark.scope.clone_from(&later.scope);
+            mark.shares.clone_from(&later.shares);
+        };
+        match (
+            Box::pin(update_mark(&of_object, &edit)).await,
+            request.subresource(),
+        ) {
+            (Ok(rebound), None) => reply.body = rebound.body,
+            (Ok(rebound), Some(_)) => {
+                let version = rebound.body["metadata"]["resourceVersion"].clone();
+                object::set(&mut reply.body, &["metadata", "resourceVersion"], version);
+            }
+            (Err(_), _) => {}
+        }
     }
     Ok(reply)
 }

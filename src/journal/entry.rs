@@ -29,6 +29,8 @@ pub(crate) enum DeliveryState {
     Sending,
     /// The write is replayed when the member is up, before later ones that it holds back.
     Waiting,
+    /// The member's share changes once other members are ready. This holds back no other write.
+    Deferred,
     /// The write is not replayed, for this reason, and stays until a person settles it.
     Held(String),
 }
@@ -72,6 +74,12 @@ impl Entry {
             self.deliveries.get(member),
             Some(DeliveryState::Sending | DeliveryState::Waiting)
         )
+    }
+
+    pub(crate) fn is_deferred(&self) -> bool {
+        self.deliveries
+            .values()
+            .any(|state| *state == DeliveryState::Deferred)
     }
 
     /// Two replicas may pick one number, for writes whose order does not matter.

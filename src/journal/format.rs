@@ -27,6 +27,7 @@ struct EntryV1 {
 enum StateV1 {
     Sending,
     Waiting,
+    Deferred,
     Held(String),
 }
 
@@ -47,6 +48,7 @@ pub(super) fn encode(entry: &Entry) -> Vec<u8> {
     let state = |state| match state {
         DeliveryState::Sending => StateV1::Sending,
         DeliveryState::Waiting => StateV1::Waiting,
+        DeliveryState::Deferred => StateV1::Deferred,
         DeliveryState::Held(why) => StateV1::Held(why),
     };
     let states = entry.deliveries.into_iter();
@@ -67,6 +69,7 @@ pub(super) fn decode(json: &[u8]) -> Option<Entry> {
     let state = |state| match state {
         StateV1::Sending => DeliveryState::Sending,
         StateV1::Waiting => DeliveryState::Waiting,
+        StateV1::Deferred => DeliveryState::Deferred,
         StateV1::Held(why) => DeliveryState::Held(why),
     };
     let states = stored.states.into_iter();

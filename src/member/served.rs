@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 
 use super::Member;
 use crate::api::ApiError;
-pub(crate) use crd::Crd;
+pub(crate) use crd::{Crd, ScalePaths};
 pub(crate) use resource::{Kind, Resource, Subresource, is_built_in_group};
 pub(crate) use sharing::{Packed, Pool, Shared, hash_of};
 pub(crate) use snapshot::{Snapshot, Version};

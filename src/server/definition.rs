@@ -126,6 +126,7 @@ impl Definition {
                 .iter()
                 .flat_map(|it| it.rule())
                 .collect(),
+            overrides: self.policy.overrides.clone(),
         };
         let members = self
             .members

@@ -21,15 +21,39 @@ impl LabelSelector {
         if selector.trim().is_empty() {
             return Ok(Self::default());
         }
-        let mut in_set = false;
-        let ends_term = |letter: char| {
-            in_set = letter == '(' || (in_set && letter != ')');
-            letter == ',' && !in_set
-        };
-        let parsed: Result<Vec<_>, String> = selector.split(ends_term).map(requirement).collect();
+        let parsed: Result<Vec<_>, String> = terms(selector).map(requirement).collect();
         parsed
             .map(Self)
             .map_err(|problem| SelectorError::new(selector, problem))
+    }
+
+    /// Divides a selector into its requirements on `key`, and the text of all others. Those others
+    /// are not checked, so that an API server can refuse them in its own words.
+    pub(crate) fn take_key(selector: &str, key: &str) -> Result<(Self, String), SelectorError> {
+        let (mut taken, mut others) = (Vec::new(), Vec::new());
+        for term in terms(selector) {
+            match requirement(term) {
+                Ok(parsed) if parsed.0 == key => taken.push(parsed),
+                Err(problem) if term.contains(key) || term.trim().is_empty() => {
+                    return Err(SelectorError::new(selector, problem));
+                }
+                _ => others.push(term),
+            }
+        }
+        Ok((Self(taken), others.join(",")))
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(key, _)| key.as_str())
+    }
+
+    /// Every value that a requirement names.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &str> {
+        let sets = self.0.iter().filter_map(|(_, test)| match test {
+            Test::In(set) | Test::NotIn(set) => Some(set),
+            _ => None,
+        });
+        sets.flatten().map(String::as_str)
     }
 
     /// `label` gives the value of a key.
@@ -48,6 +72,14 @@ impl LabelSelector {
             }
         })
     }
+}
+
+fn terms(selector: &str) -> impl Iterator<Item = &str> {
+    let mut in_set = false;
+    selector.split(move |letter: char| {
+        in_set = letter == '(' || (in_set && letter != ')');
+        letter == ',' && !in_set
+    })
 }
 
 fn requirement(term: &str) -> Result<(String, Test), String> {
@@ -159,6 +191,20 @@ mod tests {
             assert_eq!(
                 LabelSelector::parse(selector).unwrap().matches(label),
                 want,
+                "{selector}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_requirements_on_one_key_can_be_taken_out() {
+        let (taken, others) =
+            LabelSelector::take_key("a in (k,c), k!=x,kk=y,k in (y,z)", "k").unwrap();
+        assert_eq!(taken.values().collect::<Vec<_>>(), ["x", "y", "z"]);
+        assert_eq!(others, "a in (k,c),kk=y");
+        for selector in ["k in (a", "k=a,"] {
+            assert!(
+                LabelSelector::take_key(selector, "k").is_err(),
                 "{selector}"
             );
         }

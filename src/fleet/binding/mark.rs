@@ -5,6 +5,8 @@
 //! annotations to what they make (a Service's to its Endpoints, a Deployment's to its
 //! ReplicaSets), so a mark also names the object that it was written for, and counts on no other.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,7 +21,7 @@ pub(crate) const CLUSTERS: &str = "kubemeld.io/clusters";
 /// Computed on reading and never stored: the members that placement wants and that hold none.
 pub(crate) const MISSING: &str = "kubemeld.io/missing";
 
-/// Version 2 added `bound` and `pinned`. A later version may add fields, but must keep these.
+/// Version 2 added `bound`, `pinned` and `shares`. A later version may add fields, but must keep these.
 const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +46,10 @@ pub(crate) struct Mark {
     /// Whether the object belongs on its bound member alone, as most Pods do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) pinned: bool,
+    /// For a split object, each member's shares as they were last written. They stand in for a copy
+    /// that cannot be read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) shares: BTreeMap<String, Vec<i64>>,
 }
 
 impl Mark {
@@ -58,6 +64,7 @@ impl Mark {
             skipped: Vec::new(),
             bound: None,
             pinned: false,
+            shares: BTreeMap::new(),
         }
     }
 
@@ -75,6 +82,7 @@ impl Mark {
         if let Some(bound) = &mut self.bound {
             bound.retain(|other| other != member);
         }
+        self.shares.remove(member);
     }
 
     /// Whether an object of a local kind is one that several members hold, such as a hook's Pod.

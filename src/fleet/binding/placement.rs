@@ -13,6 +13,16 @@ use crate::api::selector::{LabelSelector, SelectorError};
 
 pub(crate) const PLACEMENT: &str = "kubemeld.io/placement";
 
+/// What scheduling knows of a member.
+#[derive(Clone, Copy)]
+pub(crate) struct Candidate<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) labels: &'a BTreeMap<String, String>,
+    /// The name of every scope that the member is in.
+    pub(crate) fleets: &'a [String],
+    pub(crate) read_only: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Placement {
     Anywhere,
@@ -45,6 +55,22 @@ impl Placement {
             Self::Names(names) => names.iter().any(|listed| listed == name),
             Self::Labels(selector) => selector.matches(|key| labels.get(key).map(String::as_str)),
         }
+    }
+
+    /// A warning if a selector takes a member's name for a label, as `!west` does, which selects
+    /// every member that has no label `west`.
+    pub(crate) fn mistaken_name(&self, members: &[Candidate<'_>]) -> Option<String> {
+        let Self::Labels(selector) = self else {
+            return None;
+        };
+        let key = selector.keys().find(|key| {
+            members.iter().any(|it| it.name == *key)
+                && !members.iter().any(|it| it.labels.contains_key(*key))
+        })?;
+        Some(format!(
+            "the selector has the key {key:?}, which is a member's name and no member's label; \
+             to choose members by name, list the ones that you want, as in `east,north`"
+        ))
     }
 }
 

@@ -1,12 +1,10 @@
 //! Decides which members should hold a copy of an object, and which ones it waits for.
 
-use std::collections::BTreeMap;
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::mark::Mark;
-use super::placement::Placement;
+use super::placement::{Candidate, Placement};
 use crate::api::object;
 
 /// A member's index in its scope. The first member that holds a copy is the object's home.
@@ -14,16 +12,6 @@ pub(crate) type MemberId = usize;
 
 /// How far a member's clock may be ahead of the proxy's.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(60);
-
-/// What scheduling knows of a member.
-#[derive(Clone, Copy)]
-pub(crate) struct Candidate<'a> {
-    pub(crate) name: &'a str,
-    pub(crate) labels: &'a BTreeMap<String, String>,
-    /// The name of every scope that the member is in.
-    pub(crate) fleets: &'a [String],
-    pub(crate) read_only: bool,
-}
 
 /// Where the placement of the object's namespace comes from.
 #[derive(Clone, Copy)]
@@ -109,6 +97,8 @@ fn earliest_cleanup(object: &Value) -> Option<Timestamp> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use serde_json::json;
 
     use super::*;

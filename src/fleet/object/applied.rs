@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::copies::Copies;
 use crate::api::object::LAST_APPLIED;
 use crate::api::{Request, Target, object};
-use crate::fleet::binding::MemberId;
 use crate::fleet::binding::last_applied::{self, Applied};
 use crate::fleet::binding::member_fields::{self, MemberFields};
+use crate::fleet::binding::{MemberId, split};
 use crate::fleet::scope::Scope;
 
 /// What the manifest recorded in `object` asks of `copies`; `None` if there is no such manifest.
@@ -30,6 +30,18 @@ pub(crate) async fn of(
     for part in [&mut manifest, &mut desired] {
         member_fields::strip_system(part);
         member_fields.strip(part);
+    }
+    if let Some(counts) = split::is_split(object, kind)
+        .then(|| scope.counts(&origin.target, kind))
+        .flatten()
+    {
+        counts.strip(&mut manifest);
+        counts.strip(&mut desired);
+        return Some(Applied {
+            manifest,
+            object: desired,
+            is_autoscaled: true,
+        });
     }
     let replicas = |copy: &&Value| copy["spec"]["replicas"].as_i64();
     let first = stored.first().and_then(replicas);

@@ -15,8 +15,10 @@ use serde_json::Value;
 use super::version;
 use crate::api::object;
 use crate::fleet::binding::mark;
+use crate::fleet::binding::overrides::{Field, displaced};
 use crate::fleet::binding::placement::PLACEMENT;
-pub(crate) use readiness::outcome;
+use crate::fleet::binding::split::{Counts, PENDING_SHARE, Totals};
+pub(crate) use readiness::{are_ready, outcome};
 pub(crate) use status::hold_back;
 
 /// The fields that showing any copy reads or changes. Lists parse nothing else.
@@ -35,7 +37,7 @@ pub(crate) const IDENTITY_FIELDS: [&[&str]; 11] = [
 ];
 
 /// The identity fields that merging reads of a copy that is not the home.
-pub(crate) const WEIGHED_FIELDS: [&[&str]; 8] = [
+pub(crate) const WEIGHED_FIELDS: [&[&str]; 10] = [
     &["metadata", "name"],
     &["metadata", "namespace"],
     &["metadata", "resourceVersion"],
@@ -43,6 +45,8 @@ pub(crate) const WEIGHED_FIELDS: [&[&str]; 8] = [
     &["metadata", "labels", mark::MANAGED],
     &["metadata", "annotations", mark::MARK],
     &["metadata", "annotations", PLACEMENT],
+    &["metadata", "annotations", PENDING_SHARE],
+    &["metadata", "annotations", displaced::REPLICAS],
     &["metadata", "ownerReferences"],
 ];
 
@@ -75,6 +79,8 @@ pub(crate) struct AwaitedCopies<'a> {
     pub(crate) pending: Option<&'a str>,
     /// A member whose copy had failed when it was removed.
     pub(crate) failed: Option<&'a str>,
+    /// The totals of a split object, which include the shares of copies that are not at hand.
+    pub(crate) totals: Option<Totals<'a>>,
 }
 
 #[derive(Debug)]
@@ -84,6 +90,10 @@ pub(crate) struct Merged {
     pub(crate) lead: usize,
     /// Whether the object waits for some copy, which the home's own state may not show.
     pub(crate) waits: bool,
+    /// The fields in which overrides make the copy whose status is shown differ from the object.
+    pub(crate) displaced: Vec<Field>,
+    /// Where the object has its replicas, if it is shown with other numbers than one copy's.
+    pub(crate) counts: Option<Counts>,
 }
 
 /// Merges `parts`, which are in member order. `None` if there is none.
@@ -99,11 +109,22 @@ pub(crate) fn merge(
     let mut copies: Vec<Value> = parts.into_iter().map(|part| part.object).collect();
     let waiting_for = awaited.down.first().or(awaited.absent.first());
     let waiting_for = waiting_for.copied().or(awaited.pending);
+    let waiting_for = waiting_for.or(awaited.totals.as_ref().and_then(|it| it.pending));
     let waiting_for = waiting_for.filter(|_| awaited.failed.is_none());
-    let status::Summary { lead, waits } = status::merge(group, kind, &mut copies, waiting_for);
+    let status::Summary { lead, waits } = status::merge(
+        group,
+        kind,
+        &mut copies,
+        waiting_for,
+        awaited.totals.as_ref(),
+    );
 
     let mut object = copies.into_iter().next()?;
     identify(&mut object, uid, version);
+    if let Some(totals) = &awaited.totals {
+        totals.write_spec(&mut object);
+        object::take_annotation(&mut object, PENDING_SHARE);
+    }
     if let Some(member) = awaited.failed {
         status::fail(&mut object, member);
     }
@@ -117,6 +138,8 @@ pub(crate) fn merge(
         object,
         lead,
         waits,
+        displaced: Vec::new(),
+        counts: None,
     })
 }
 

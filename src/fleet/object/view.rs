@@ -2,6 +2,7 @@
 //!
 //! Get, list, watch and the replies to writes all go through here, so they agree.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -15,6 +16,8 @@ use super::owners::{self, Links, Referent};
 use super::{applied, local, references, version};
 use crate::api::{ApiError, Request, Target, object};
 use crate::fleet::binding::mark::{self, Mark};
+use crate::fleet::binding::overrides::{Field, displaced};
+use crate::fleet::binding::split::{self, Counts, Totals};
 use crate::fleet::binding::{Binding, MemberId, last_applied};
 use crate::fleet::scope::Scope;
 
@@ -154,19 +157,107 @@ impl View {
     /// Merges copies that are in member order; `links` are those of the first.
     pub(crate) fn merged(
         &self,
-        copies: Vec<ObjectCopy>,
+        mut copies: Vec<ObjectCopy>,
         links: &Links,
         unavailable: &UnavailableMembers,
     ) -> Option<Merged> {
         let home = copies.first()?.member;
-        let awaited = self.awaited(&copies, unavailable);
+        let (mut is_rescaled, mut displaced) = (false, Vec::new());
+        for copy in &mut copies {
+            is_rescaled |= displaced::rescale(&mut copy.object);
+            displaced.push(self.restore(&mut copy.object));
+        }
+        let mut awaited = self.awaited(&copies, unavailable);
+        awaited.totals = self.totals(&copies);
+        let is_recounted = is_rescaled || awaited.totals.is_some();
         let parts = copies.into_iter().map(|copy| Part {
             member: self.scope.member_name(copy.member),
             object: copy.object,
         });
         let mut merged = merge::merge(self.group(), &self.kind, parts.collect(), awaited)?;
         self.rename_references(&mut merged.object, home, links);
+        merged.displaced = displaced.swap_remove(merged.lead);
+        merged.counts = is_recounted
+            .then(|| self.scope.counts(&self.origin.target, &self.kind))
+            .flatten();
         Some(merged)
+    }
+
+    /// Turns a copy that overrides have changed back into what the client wrote, and gives those fields.
+    pub(crate) fn restore(&self, copy: &mut Value) -> Vec<Field> {
+        if !displaced::has_records(copy) {
+            return Vec::new();
+        }
+        // The items of a list, and metadata alone, do not say what they are.
+        object::set(copy, &["kind"], self.kind());
+        object::set(copy, &["apiVersion"], self.origin.target.api_version());
+        let records = displaced::restore(copy, &self.scope.versions_of(&self.origin.target));
+        records
+            .into_iter()
+            .filter(|it| it.is_held)
+            .filter_map(|it| it.field)
+            .collect()
+    }
+
+    /// The copies as the client wrote them.
+    pub(crate) fn restored<'a>(&self, copies: &'a Copies) -> Cow<'a, Copies> {
+        let mut copies = Cow::Borrowed(copies);
+        if copies
+            .found
+            .iter()
+            .any(|copy| displaced::has_records(&copy.object))
+        {
+            for copy in &mut copies.to_mut().found {
+                self.restore(&mut copy.object);
+            }
+        }
+        copies
+    }
+
+    /// Where an object has the numbers that its copies share; `None` unless it is split.
+    pub(crate) fn split_counts(&self, object: &Value) -> Option<Counts> {
+        split::is_split(object, &self.kind)
+            .then(|| self.scope.counts(&self.origin.target, &self.kind))?
+    }
+
+    /// The totals of a split object. The home's annotation says whether it is one.
+    pub(crate) fn totals(&self, copies: &[ObjectCopy]) -> Option<Totals<'_>> {
+        let home = &copies.first()?.object;
+        let counts = self.split_counts(home)?;
+        let mut unread = self.scope.binding(home, &self.kind).bound;
+        unread.retain(|member| copies.iter().all(|copy| copy.member != *member));
+        let copies = copies
+            .iter()
+            .map(|copy| (self.scope.member_name(copy.member), &copy.object));
+        Some(Totals::of(
+            counts,
+            &self.kind,
+            &copies.collect::<Vec<_>>(),
+            &self.scope.names_of(unread),
+        ))
+    }
+
+    /// Gives a `Scale` the numbers that its parent is shown with, where those are not the home's own.
+    pub(crate) fn adjust_scale(&self, scale: &mut Value, parents: &Copies) {
+        let differs = |copy: &ObjectCopy| {
+            split::is_split(&copy.object, &self.kind) || displaced::has_records(&copy.object)
+        };
+        let counts = self.scope.counts(&self.origin.target, &self.kind);
+        if let Some(counts) = counts.filter(|_| parents.found.iter().any(differs))
+            && let Some(parent) = self.merged(
+                parents.found.clone(),
+                &Links::default(),
+                &self.unavailable(parents),
+            )
+            && let Some(&[replicas]) = counts.read(&parent.object).as_deref()
+        {
+            object::set(scale, &["spec", "replicas"], replicas);
+            object::set(
+                scale,
+                &["status", "replicas"],
+                counts.present(&parent.object),
+            );
+        }
     }
 
     /// A copy by itself, with the member's own uid and status.
@@ -242,15 +333,23 @@ impl View {
 
     /// A Warning if some copy does not hold the manifest that was last applied to the home.
     pub(crate) async fn last_applied_warning(&self, copies: &Copies) -> Option<String> {
+        let copies = &*self.restored(copies);
         let (home, others) = copies.found.split_first()?;
         if others.is_empty() || !mark::is_managed(&home.object, &self.kind) {
             return None;
         }
         let applied =
             applied::of(&self.scope, &self.origin, &self.kind, &home.object, copies).await?;
+        let counts = self.split_counts(&home.object);
         let differs = |copy: &&ObjectCopy| {
             let mut held = copy.object.clone();
             applied.hold(&mut held, last_applied::manifest_of(&copy.object).as_ref());
+            if let Some((counts, share)) = counts
+                .as_ref()
+                .and_then(|it| Some((it, it.read(&copy.object)?)))
+            {
+                counts.write(&mut held, &share);
+            }
             held != copy.object
         };
         let members = self

@@ -205,7 +205,7 @@ pub(super) async fn scale(scope: &Arc<Scope>, request: &Request) -> Result<Respo
     let get = request.derive(Method::GET, request.target.clone());
     let asked = request.target.name.as_deref().unwrap_or_default();
     let mode = scope.policy.on_member_down;
-    let (members, uid) = match locate(scope, request).await? {
+    let (members, uid, parents) = match locate(scope, request).await? {
         Located::One { member, name, .. } => {
             let Reply {
                 body: object,
@@ -216,14 +216,16 @@ pub(super) async fn scale(scope: &Arc<Scope>, request: &Request) -> Result<Respo
             return Ok(success(scale, warnings));
         }
         // A role may grant the subresource alone, as an autoscaler's does.
-        Located::Fleet(parents) if parents.found.is_empty() => (scope.everyone().collect(), None),
+        Located::Fleet(parents) if parents.found.is_empty() => {
+            (scope.everyone().collect(), None, parents)
+        }
         Located::Fleet(parents) => {
             let holders = parents.found.iter().map(|copy| copy.member);
             let down = parents.errors.down.iter().map(|(member, _)| *member);
             let mut members: Vec<usize> = holders.chain(down).collect();
             members.sort_unstable();
             let objects = parents.found.iter().map(|copy| &copy.object);
-            (members, merge::uid(view.kind(), objects))
+            (members, merge::uid(view.kind(), objects), parents)
         }
     };
     let scales = Copies::gather(scope, members.iter().copied(), &get).await?;
@@ -233,6 +235,7 @@ pub(super) async fn scale(scope: &Arc<Scope>, request: &Request) -> Result<Respo
         member: scope.member_name(copy.member),
         object: copy.object,
     });
-    let scale = merge::scale(parts.collect(), uid).unwrap_or_default();
+    let mut scale = merge::scale(parts.collect(), uid).unwrap_or_default();
+    view.adjust_scale(&mut scale, &parents);
     Ok(success(scale, warnings))
 }

@@ -216,7 +216,7 @@ fn pending_writes(entry: &Arc<Entry>) -> impl Iterator<Item = Pending> {
         age_seconds: entry.age().as_secs(),
         held: match state {
             DeliveryState::Held(why) => Some(reason(entry, why)),
-            DeliveryState::Sending | DeliveryState::Waiting => None,
+            DeliveryState::Sending | DeliveryState::Waiting | DeliveryState::Deferred => None,
         },
     })
 }

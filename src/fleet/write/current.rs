@@ -22,6 +22,10 @@ pub(crate) struct CurrentObject {
     pub(super) copies: Copies,
     /// What a `GET` would answer; `None` if there is no copy.
     pub(super) shown: Option<Value>,
+    /// The copies themselves, once their Scales have taken their place.
+    pub(super) parents: Option<Vec<ObjectCopy>>,
+    /// The `Scale` to answer with, where it has other numbers than the home's.
+    pub(super) scale: Option<Value>,
     /// The members that are down and may hold a copy.
     pub(super) unavailable: Vec<QueuedWrite>,
 }
@@ -63,6 +67,8 @@ impl CurrentObject {
             only,
             copies,
             shown,
+            parents: None,
+            scale: None,
             unavailable: Vec::new(),
         };
         if request.origin.verb() != Verb::Update && request.origin.verb() != Verb::Patch {
@@ -97,6 +103,7 @@ impl CurrentObject {
             member: *member,
             why: why.clone(),
             adds: false,
+            variant: None,
             is_expected: binding.bound.contains(member)
                 && !binding.cleans_up
                 && !object::is_terminating(home),
@@ -154,7 +161,12 @@ impl CurrentObject {
         if let Some((_, error)) = errors.forbidden.first() {
             return Err(error.clone());
         }
-        self.copies.found = scales.found;
+        if let Some(home) = scales.found.first().filter(|_| self.only.is_none()) {
+            let mut scale = home.object.clone();
+            request.view.adjust_scale(&mut scale, &self.copies);
+            self.scale = Some(scale).filter(|it| *it != home.object);
+        }
+        self.parents = Some(std::mem::replace(&mut self.copies.found, scales.found));
         self.shown = self.show_scale(request);
         Ok(())
     }
@@ -162,7 +174,11 @@ impl CurrentObject {
     /// The home's Scale, with the uid and version of what it scales.
     pub(super) fn show_scale(&self, request: &WriteRequest) -> Option<Value> {
         let copies = &self.copies.found;
-        let mut scale = copies.first()?.object.clone();
+        let mut scale = self
+            .scale
+            .as_ref()
+            .unwrap_or(&copies.first()?.object)
+            .clone();
         let version = version::of(copies.iter().map(|copy| {
             let own = object::meta(&copy.object, "resourceVersion").unwrap_or_default();
             (request.scope.member_name(copy.member), own)

@@ -4,6 +4,7 @@ mod format;
 pub(super) mod live;
 mod order;
 mod queue;
+mod rebalance;
 mod record;
 pub(super) mod replay;
 

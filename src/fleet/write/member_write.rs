@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::api::{ApiError, Reply};
 use crate::fleet::binding::MemberId;
+use crate::fleet::binding::variant::Variant;
 use crate::fleet::change::Change;
 
 /// Each uid by which the client refers to an object, with that object's uid on one member.
@@ -17,6 +18,8 @@ pub(crate) struct MemberWrite {
     /// The copy's generation when the write was planned.
     pub(super) generation: Option<i64>,
     pub(super) uids: Uids,
+    /// The member's overrides and share. Without one, the write is made to the copy as it really is.
+    pub(super) variant: Option<Variant>,
     pub(super) state: State,
     /// What the member answered to the write, or else to its dry run.
     pub(super) reply: Option<Reply>,
@@ -53,6 +56,7 @@ pub(crate) struct QueuedWrite {
     pub(super) adds: bool,
     /// Whether the member should have a copy.
     pub(super) is_expected: bool,
+    pub(super) variant: Option<Variant>,
 }
 
 impl MemberWrite {
@@ -65,11 +69,22 @@ impl MemberWrite {
             copy,
             generation,
             uids,
+            variant: None,
             state: State::Pending,
             reply: None,
             later: None,
             failure: None,
         }
+    }
+
+    /// A state of the member's copy in the terms that all members share, without overrides and shares.
+    pub(super) fn shared_form(&self, copy: &Value) -> Value {
+        let Some(variant) = &self.variant else {
+            return copy.clone();
+        };
+        let mut shared = variant.from_member(copy.clone());
+        variant.strip_shares(&mut shared);
+        shared
     }
 
     pub(super) fn fail(&mut self, state: State, failure: ApiError) {

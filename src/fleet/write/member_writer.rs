@@ -75,7 +75,13 @@ impl MemberWriter<'_> {
         write: &MemberWrite,
         options: SendOptions,
     ) -> Result<Reply, ApiError> {
-        let request = self.operation.request(self.origin, write, options);
+        let request = self
+            .operation
+            .request(self.origin, write, options)
+            .map_err(|mistake| {
+                let Operation { target, kind, .. } = self.operation;
+                mistake.refusal(target, kind, Some(self.scope.member_name(write.member)))
+            })?;
         let terminating = write
             .copy
             .as_ref()

@@ -11,6 +11,7 @@ use crate::fleet::binding::copy::MemberValues;
 use crate::fleet::binding::last_applied::{self, Applied};
 use crate::fleet::binding::mark::{MARK, Mark};
 use crate::fleet::binding::member_fields::{self, MemberFields};
+use crate::fleet::binding::overrides::Mistake;
 use crate::fleet::change::{Change, PatchedFields, TypeInfo};
 use crate::patch;
 
@@ -127,24 +128,44 @@ impl Operation {
 
     /// Records in a new object's mark that `member` gets no copy after all.
     pub(super) fn skip(&mut self, member: &str) {
+        self.edit_new_mark(|mark| {
+            mark.unbind(member);
+            mark.skipped.push(member.to_owned());
+        });
+    }
+
+    /// Edits the mark that a new copy gets.
+    pub(super) fn edit_new_mark(&mut self, edit: impl FnOnce(&mut Mark)) {
         let object = match (&mut self.seed, &mut self.action) {
             (Some(seed), _) => seed,
             (None, Action::Apply(applied)) => applied,
             _ => return,
         };
         if let Some(mut mark) = Mark::of(object, &self.kind) {
-            mark.unbind(member);
-            mark.skipped.push(member.to_owned());
+            edit(&mut mark);
             mark.stamp(object);
             self.mark = self.mark.take().map(|_| mark.text());
         }
     }
 
-    /// What a replace or patch makes of a member's copy.
+    /// What a replace or patch makes of a member's copy; `None` also if an override does not apply.
     pub(super) fn outcome(&self, write: &MemberWrite) -> Option<Value> {
+        self.changed(write.copy.as_ref()?, self.change()?, write)
+            .ok()
+    }
+
+    fn changed(
+        &self,
+        stored: &Value,
+        change: &Change,
+        write: &MemberWrite,
+    ) -> Result<Value, Mistake> {
         let values = self.values(write);
-        let copy = values.from_member(write.copy.clone()?);
-        let mut made = self.change()?.made_to(&copy);
+        let copy = values.from_member(match &write.variant {
+            Some(variant) => variant.from_member(stored.clone()),
+            None => stored.clone(),
+        });
+        let mut made = change.made_to(&copy);
         if let Some(applied) = &self.applied {
             applied.hold(&mut made, last_applied::manifest_of(&copy).as_ref());
         }
@@ -157,11 +178,20 @@ impl Operation {
         {
             entries.retain(|entry| !member_fields::is_client_side_applier(entry));
         }
-        let made = values.to_member(made);
-        Some(match &write.later {
+        let made = self.to_member(made, write)?;
+        Ok(match &write.later {
             Some(later) => later.made_to(&made),
             None => made,
         })
+    }
+
+    /// What the member is to hold of a whole object.
+    fn to_member(&self, object: Value, write: &MemberWrite) -> Result<Value, Mistake> {
+        let object = self.values(write).to_member(object);
+        match &write.variant {
+            Some(variant) => variant.to_member(object, write.copy.as_ref()),
+            None => Ok(object),
+        }
     }
 
     pub(super) fn values(&self, write: &MemberWrite) -> MemberValues {
@@ -177,17 +207,18 @@ impl Operation {
         write.copy.is_some() && self.outcome(write) == write.copy
     }
 
-    /// What the write does to a copy as its member stores it, apart from the member's own fields.
+    /// What the write does to a copy as its member stores it, apart from the member's own fields,
+    /// overrides and share.
     pub(super) fn effect(&self, write: &MemberWrite) -> Change {
         let trial = write.reply.as_ref().map(|reply| reply.body.clone());
         let after = trial
             .or_else(|| self.outcome(write))
             .filter(|_| !self.is_delete());
-        let Some((copy, mut after)) = write.copy.as_ref().zip(after) else {
+        let Some((copy, after)) = write.copy.as_ref().zip(after) else {
             return Change::default();
         };
         let member_fields = MemberFields::of(&self.kind, copy, &[copy], &[]);
-        let mut before = copy.clone();
+        let (mut before, mut after) = (write.shared_form(copy), write.shared_form(&after));
         for state in [&mut before, &mut after] {
             member_fields.strip(state);
         }
@@ -238,8 +269,8 @@ impl Operation {
         origin: &Request,
         write: &MemberWrite,
         options: SendOptions,
-    ) -> Request {
-        let (method, format, body) = self.message(write, options);
+    ) -> Result<Request, Mistake> {
+        let (method, format, body) = self.message(write, options)?;
         let (mut query, mut target) = (self.options.clone(), self.target.clone());
         if method == Method::POST {
             target.name = None;
@@ -248,15 +279,21 @@ impl Operation {
         if options.dry_run {
             query.set("dryRun", "All");
         }
-        origin
+        Ok(origin
             .derive(method, target)
             .with_query(query)
-            .with_body(format, &body)
+            .with_body(format, &body))
     }
 
-    fn message(&self, write: &MemberWrite, options: SendOptions) -> (Method, Format, Value) {
+    fn message(
+        &self,
+        write: &MemberWrite,
+        options: SendOptions,
+    ) -> Result<(Method, Format, Value), Mistake> {
         let conditions = preconditions(write.copy.as_ref(), options.fenced);
-        match (&self.action, &write.copy, &self.seed) {
+        let unchanged = Change::default();
+        let change = self.change().unwrap_or(&unchanged);
+        Ok(match (&self.action, &write.copy, &self.seed) {
             (Action::Delete(shared), ..) => {
                 let mut body = shared.clone();
                 object::set(&mut body, &["preconditions"], conditions);
@@ -271,28 +308,26 @@ impl Operation {
                 (
                     Method::PATCH,
                     Format::ApplyPatch,
-                    self.configuration(applied, write, conditions),
+                    self.configuration(applied, write, conditions)?,
                 )
             }
             (_, None, seed) => {
-                let body = self
-                    .values(write)
-                    .to_member(seed.clone().unwrap_or_default());
+                let body = self.to_member(seed.clone().unwrap_or_default(), write)?;
                 (Method::POST, Format::Json, body)
             }
             (Action::Patch(_), Some(copy), _) => {
                 let (format, body) =
-                    patch_to(copy, &self.outcome(write).unwrap_or_default(), conditions);
+                    patch_to(copy, &self.changed(copy, change, write)?, conditions);
                 (Method::PATCH, format, body)
             }
-            (Action::Replace(_) | Action::Create, Some(_), _) => {
-                let mut body = self.outcome(write).unwrap_or_default();
+            (Action::Replace(_) | Action::Create, Some(copy), _) => {
+                let mut body = self.changed(copy, change, write)?;
                 if !options.fenced {
                     object::take(&mut body, &["metadata", "resourceVersion"]);
                 }
                 (Method::PUT, Format::Json, body)
             }
-        }
+        })
     }
 
     /// The applied configuration for one member.
@@ -301,8 +336,12 @@ impl Operation {
         applied: &Value,
         write: &MemberWrite,
         conditions: Option<Value>,
-    ) -> Value {
+    ) -> Result<Value, Mistake> {
         let mut body = self.values(write).to_member(applied.clone());
+        if let Some(variant) = &write.variant {
+            let manager = self.options.get("fieldManager").unwrap_or_default();
+            body = variant.to_member_applied(body, write.copy.as_ref(), manager)?;
+        }
         let stored = |key: &str| object::annotation(write.copy.as_ref()?, key);
         let uid = |object: &Value| Mark::of(object, &self.kind).map(|mark| mark.uid);
         // Copies' marks can differ, and any other text would conflict with the manager that wrote it.
@@ -323,7 +362,7 @@ impl Operation {
         {
             patch::apply_merge(&mut body, &json!({"metadata": conditions}));
         }
-        body
+        Ok(body)
     }
 }
 

@@ -10,8 +10,11 @@ mod local_kinds;
 mod planned;
 pub(crate) mod rebind;
 pub(crate) mod repair;
+mod scale;
+mod shares;
 mod targets;
 pub(super) mod update;
+mod variants;
 
 pub(crate) use planned::Plan;
 pub(super) use planned::skip_warning;

@@ -55,6 +55,7 @@ impl Fleet {
             max_entries: None,
         };
         let policy = Policy {
+            overrides: Vec::new(),
             read_only: None,
             unmanaged: Unmanaged::Refuse,
             on_member_down: mode,
@@ -100,6 +101,7 @@ impl Fleet {
             let (why, adds) = (ApiError::unavailable("down"), verb == Verb::Create);
             match queued.contains(&member) {
                 true => plan.queued.push(QueuedWrite {
+                    variant: None,
                     member,
                     why,
                     adds,
@@ -149,7 +151,7 @@ impl Fleet {
             .flat_map(|entry| &entry.deliveries)
             .map(|(member, state)| match state {
                 DeliveryState::Sending => format!("{member} sending"),
-                DeliveryState::Waiting => format!("{member} waits"),
+                DeliveryState::Waiting | DeliveryState::Deferred => format!("{member} waits"),
                 DeliveryState::Held(_) => format!("{member} held"),
             });
         states.collect::<Vec<_>>().join(", ")

@@ -42,6 +42,20 @@ pub(crate) struct CrdVersion {
     pub(crate) schema: Option<Arc<Packed>>,
     /// Whether the member drops the fields that the schema does not name.
     pub(crate) prunes: bool,
+    pub(crate) scale: Option<ScalePaths>,
+}
+
+/// Where a custom resource that has a `scale` subresource counts its replicas, such as `.spec.size`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub(crate) struct ScalePaths {
+    #[serde(rename = "specReplicasPath")]
+    pub(crate) spec: String,
+    #[serde(rename = "statusReplicasPath")]
+    pub(crate) status: String,
+    /// The title and path of each column of its Table.
+    #[serde(skip)]
+    pub(crate) columns: Vec<(String, String)>,
 }
 
 impl Crd {
@@ -67,6 +81,7 @@ impl Crd {
                 .and_then(|schema| schema.root)
                 .map(|root| shared.schema(root.get())),
             prunes: !spec.preserve_unknown_fields,
+            scale: spec.scale(version),
         });
         Ok(Self {
             versions: versions.collect(),
@@ -127,6 +142,7 @@ struct Spec<'a> {
     preserve_unknown_fields: bool,
     #[serde(borrow)]
     validation: Option<Schema<'a>>,
+    additional_printer_columns: Option<Vec<Column>>,
     subresources: Option<Subresources>,
 }
 
@@ -142,13 +158,23 @@ struct Names {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Version<'a> {
     name: String,
     served: bool,
     storage: bool,
     #[serde(borrow)]
     schema: Option<Schema<'a>>,
+    additional_printer_columns: Option<Vec<Column>>,
     subresources: Option<Subresources>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Column {
+    name: String,
+    #[serde(rename = "jsonPath", alias = "JSONPath")]
+    path: String,
 }
 
 #[derive(Deserialize)]
@@ -157,10 +183,10 @@ struct Schema<'a> {
     root: Option<&'a RawValue>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 struct Subresources {
     status: Option<IgnoredAny>,
-    scale: Option<IgnoredAny>,
+    scale: Option<ScalePaths>,
 }
 
 #[derive(Deserialize)]
@@ -185,6 +211,25 @@ struct Condition {
 }
 
 impl Spec<'_> {
+    fn subresources(&self, version: &Version<'_>) -> Subresources {
+        let given = version.subresources.as_ref().or(self.subresources.as_ref());
+        given.cloned().unwrap_or_default()
+    }
+
+    fn scale(&self, version: &Version<'_>) -> Option<ScalePaths> {
+        let columns = version
+            .additional_printer_columns
+            .iter()
+            .chain(&self.additional_printer_columns);
+        Some(ScalePaths {
+            columns: columns
+                .flatten()
+                .map(|it| (it.name.clone(), it.path.clone()))
+                .collect(),
+            ..self.subresources(version).scale?
+        })
+    }
+
     fn resource(&self, version: &Version<'_>, names: &Names, terminating: bool) -> Resource {
         let words = |verbs: &str| verbs.split(' ').map(str::to_owned).collect();
         let subresource = |name: &str, body| Subresource {
@@ -192,8 +237,7 @@ impl Spec<'_> {
             body,
             verbs: words("get patch update"),
         };
-        let Subresources { status, scale } =
-            (version.subresources.or(self.subresources)).unwrap_or_default();
+        let Subresources { status, scale } = self.subresources(version);
         let own_kind = Kind::new(&self.group, &version.name, &names.kind);
         let subresources = [
             status.map(|_| subresource("status", own_kind)),

@@ -52,6 +52,12 @@ pub(super) fn of_each(group: &str, kind: &str, copies: &[Value]) -> Vec<Readines
     copies.iter().map(judge).collect()
 }
 
+pub(crate) fn are_ready(group: &str, kind: &str, copies: &[Value]) -> bool {
+    of_each(group, kind, copies)
+        .iter()
+        .all(|it| *it == Readiness::Ready)
+}
+
 /// Whether a client that sees only this object could take it for ready.
 pub(super) fn reads_as_ready(group: &str, kind: &str, object: &Value) -> bool {
     let denies = || {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::conditions;
 use super::readiness::{self, Readiness};
 use crate::api::object;
+use crate::fleet::binding::split::Totals;
 
 const ADDRESSES: [&str; 3] = ["status", "loadBalancer", "ingress"];
 const OBSERVED: &str = "observedGeneration";
@@ -32,6 +33,7 @@ pub(super) fn merge(
     kind: &str,
     copies: &mut [Value],
     waiting_for: Option<&str>,
+    totals: Option<&Totals<'_>>,
 ) -> Summary {
     let alone = copies.len() == 1 && waiting_for.is_none();
     if alone || copies.iter().all(|copy| copy.get("status").is_none()) {
@@ -59,6 +61,10 @@ pub(super) fn merge(
         Some(Some(status)) => object::set(home, &["status"], status),
         Some(None) => drop(object::take(home, &["status"])),
         None => {}
+    }
+    if let Some(totals) = totals {
+        totals.write_spec(home);
+        totals.write_status(home);
     }
     // Each member counts generations by itself, so what is kept is how far behind a report is.
     if let Some((from, to)) = lead_generation

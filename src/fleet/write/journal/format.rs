@@ -1,4 +1,4 @@
-//! A journal record as it is stored, in version 1.
+//! A journal record as it is stored, in version 1 or 2.
 //!
 //! These types are frozen: a release must open what every earlier one has stored. They mirror the
 //! live types, so that renaming a field of those cannot change the format. Add only optional fields.
@@ -14,11 +14,14 @@ use serde::{Deserialize, Serialize};
 use super::record::{JournalRecord, MemberRecord};
 use crate::api::{Caller, Query, User};
 use crate::fleet::binding::last_applied::Applied;
+use crate::fleet::binding::variant::Variant;
 use crate::fleet::write::operation::{Action, Operation, Referent};
 use crate::journal::TargetV1;
 use change::{ChangeV1, Json, Nested};
 
-const FORMAT: u32 = 1;
+/// A record with overrides or shares has version 2, so that an earlier release, which would replay
+/// it without them, holds it.
+const FORMATS: [u32; 2] = [1, 2];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -106,6 +109,8 @@ struct MemberV1 {
     adds: bool,
     is_expected: bool,
     effect: Option<ChangeV1>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    variant: Option<Variant>,
 }
 
 /// Converts a struct to its stored twin and back, field by field. A field is moved as it is, unless
@@ -131,7 +136,7 @@ mirror!(User <-> UserV1 { name; uid; groups; extra; homes; });
 mirror!(Referent <-> ReferentV1 { api_version; kind; namespace; name; uid; is_owner; });
 mirror!(Applied <-> AppliedV1 { manifest: Nested, Into::into; object: Nested, Into::into; is_autoscaled; });
 mirror!(MemberRecord <-> MemberV1 {
-    address; cluster; uid; generation; adds; is_expected;
+    address; cluster; uid; generation; adds; is_expected; variant;
     effect: optional, optional;
 });
 mirror!(Operation <-> OperationV1 {
@@ -178,9 +183,14 @@ impl From<ActionV1> for Action {
 }
 
 pub(super) fn encode(record: JournalRecord) -> Vec<u8> {
+    let mut variants = record
+        .members
+        .values()
+        .filter_map(|member| member.variant.as_ref());
+    let format = FORMATS[usize::from(!variants.all(Variant::is_plain))];
     let members = record.members.into_iter();
     let stored = RecordV1 {
-        format: FORMAT,
+        format,
         caller: CallerV1 {
             user: optional(record.caller.user.clone()),
         },
@@ -198,7 +208,7 @@ pub(super) fn encode(record: JournalRecord) -> Vec<u8> {
 pub(super) fn decode(bytes: &[u8]) -> Option<JournalRecord> {
     let stored: RecordV1 = serde_json::from_slice(bytes).ok()?;
     let members = stored.members.into_iter();
-    (stored.format == FORMAT).then(|| JournalRecord {
+    FORMATS.contains(&stored.format).then(|| JournalRecord {
         caller: Arc::new(
             optional(stored.caller.user)
                 .map(Caller::of)

@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
 use super::record::JournalRecord;
-use super::{format, order};
+use super::{format, order, rebalance};
 use crate::api::{ApiError, Request, Target};
 use crate::fleet::binding::MemberId;
+use crate::fleet::binding::variant::Variant;
 use crate::fleet::scope::Scope;
 use crate::fleet::write::execute::{self, Ending};
 use crate::fleet::write::member_write::{MemberWrite, State};
@@ -86,7 +87,7 @@ fn members_behind(
             |entry| match entry.deliveries.get(scope.member_name(*member)) {
                 Some(DeliveryState::Waiting) => order::holds_back(&entry.target, target),
                 Some(DeliveryState::Sending) => locked == Some(&object_key(&entry.target)),
-                Some(DeliveryState::Held(_)) | None => false,
+                Some(DeliveryState::Held(_) | DeliveryState::Deferred) | None => false,
             },
         )
     };
@@ -105,7 +106,11 @@ pub(crate) async fn execute(
         .iter()
         .filter(|write| write.is_undelivered())
         .count();
-    if undelivered == 0 && plan.operation.is_empty() {
+    let mut variants = plan
+        .queued
+        .iter()
+        .filter_map(|write| write.variant.as_ref());
+    if undelivered == 0 && plan.operation.is_empty() && !variants.any(Variant::acts_alone) {
         plan.queued.clear();
     }
     let pending = plan
@@ -117,6 +122,7 @@ pub(crate) async fn execute(
     if targets == 0 {
         return Ok(Ending::Done);
     }
+    rebalance::record(scope, origin, plan, lock).await?;
     // A write to one member either happens or does not, and its caller hears which.
     let entry = match targets > 1 || pending == 0 || plan.is_repair {
         true => Some(record(scope, origin, plan, lock).await?),

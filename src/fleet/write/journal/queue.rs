@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
 use super::live::forget_held;
-use super::order;
 use super::replay::{self, Verdict};
+use super::{order, rebalance};
 use crate::fleet::binding::MemberId;
 use crate::fleet::scope::Scope;
 use crate::fleet::write::errors::retry_after;
@@ -34,11 +34,17 @@ const MAX_PARALLEL_REPLAYS: usize = 32;
 /// Runs until the scope, which must have every member, is dropped.
 pub(crate) async fn replay_forever(scope: Weak<Scope>) {
     let mut drains: HashMap<(MemberId, Option<String>), JoinHandle<()>> = HashMap::new();
+    let mut rebalances: HashMap<String, JoinHandle<()>> = HashMap::new();
     let mut limits: HashMap<MemberId, Arc<Semaphore>> = HashMap::new();
     while let Some(scope) = scope.upgrade() {
         drains.retain(|_, drain| !drain.is_finished());
         // A journal that cannot be reached is reported by the writes that it concerns.
         let entries = scope.journal.survey().await.unwrap_or_default();
+        rebalances.retain(|_, task| !task.is_finished());
+        for entry in entries.iter().filter(|entry| entry.is_deferred()) {
+            let start = || tokio::spawn(rebalance::follow(Arc::downgrade(&scope), entry.clone()));
+            rebalances.entry(entry.id.clone()).or_insert_with(start);
+        }
         let is_due = |member: &MemberId| {
             entries
                 .iter()

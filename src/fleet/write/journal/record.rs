@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 
 use crate::api::{Caller, Request, object};
 use crate::fleet::binding::MemberId;
+use crate::fleet::binding::variant::Variant;
 use crate::fleet::change::Change;
 use crate::fleet::scope::Scope;
 use crate::fleet::write::operation::Operation;
@@ -40,6 +41,7 @@ pub(super) struct MemberRecord {
     pub(super) is_expected: bool,
     /// This member's change, if it differs from [`JournalRecord::effect`].
     pub(super) effect: Option<Change>,
+    pub(super) variant: Option<Variant>,
 }
 
 impl JournalRecord {
@@ -67,6 +69,7 @@ impl JournalRecord {
                 adds: copy.is_none(),
                 is_expected: !copy.is_some_and(object::is_terminating),
                 effect: is_own.then_some(effect),
+                variant: write.variant.clone(),
                 ..MemberRecord::default()
             };
             members.extend([identify(write.member, record)]);
@@ -78,6 +81,7 @@ impl JournalRecord {
                 MemberRecord {
                     adds,
                     is_expected,
+                    variant: write.variant.clone(),
                     ..MemberRecord::default()
                 },
             )

@@ -10,6 +10,7 @@ use super::format;
 use super::record::{JournalRecord, MemberRecord};
 use crate::api::retry::Retry;
 use crate::api::{ApiError, object};
+use crate::fleet::binding::variant::Variant;
 use crate::fleet::binding::{MemberId, mark};
 use crate::fleet::change::Change;
 use crate::fleet::scope::Scope;
@@ -108,6 +109,10 @@ impl Replay<'_> {
         }
         let mut write = MemberWrite::new(self.member, copy, Vec::new());
         write.generation = self.expected.generation.or(write.generation);
+        write.variant = self.expected.variant.clone().map(|variant| Variant {
+            versions: writer.scope.versions_of(&operation.target),
+            ..variant
+        });
         if self.is_made(&write) {
             return Ok(Verdict::Settled);
         }
@@ -183,8 +188,11 @@ impl Replay<'_> {
                 // An apply also tells the member who owns the fields, and is harmless to repeat.
                 Action::Apply(_) => false,
                 Action::Replace(_) | Action::Patch(_) => {
+                    let acts_alone = write.variant.as_ref().is_some_and(Variant::acts_alone);
                     operation.leaves_unchanged(write)
-                        || self.shows_effect(copy) && self.repeated_fields(write).is_empty()
+                        || !acts_alone
+                            && self.shows_effect(&write.shared_form(copy))
+                            && self.repeated_fields(write).is_empty()
                 }
             })
     }
@@ -210,7 +218,10 @@ impl Replay<'_> {
             .change()
             .and_then(Change::without_repeats)
             .unwrap_or_default();
-        operation.difference(&changed.made_to(copy), &outcome)
+        operation.difference(
+            &changed.made_to(&write.shared_form(copy)),
+            &write.shared_form(&outcome),
+        )
     }
 
     /// Why the write must not be made after all, if it must not.
@@ -243,6 +254,7 @@ impl Replay<'_> {
         let Some(copy) = write.copy.as_ref().filter(|_| !operation.writes_status()) else {
             return false;
         };
+        let copy = &write.shared_form(copy);
         // The effect on a copy that was never read is not known, so the whole change counts too.
         let change = operation.change().filter(|_| self.expected.uid.is_none());
         let change = change.and_then(Change::without_repeats);

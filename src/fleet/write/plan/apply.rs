@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::adoption::{self, Marking};
 use super::planned::Plan;
-use super::{create, rebind, targets};
+use super::variants::{self, Transition};
+use super::{create, rebind, scale, shares, targets};
 use crate::api::{ApiError, object};
 use crate::fleet::binding::mark::{self, MANAGED, MARK, Mark};
 use crate::fleet::binding::member_fields::{self, MemberFields};
@@ -14,6 +15,7 @@ use crate::fleet::binding::placement::PLACEMENT;
 use crate::fleet::object::copies::ObjectCopy;
 use crate::fleet::object::references;
 use crate::fleet::write::current::CurrentObject;
+use crate::fleet::write::member_writer::MemberWriter;
 use crate::fleet::write::operation::{Action, SendOptions};
 use crate::fleet::write::referents::{self, Referents};
 use crate::fleet::write::request::WriteRequest;
@@ -40,7 +42,7 @@ pub(crate) async fn plan(
     let marking = Marking::decide(request, &current, object::label(&applied, MANAGED))?;
     let is_managed = marking.leaves_managed(request, &current);
     let is_conditional = object::meta(&applied, "resourceVersion").is_some();
-    let shown = current.existing(request)?;
+    let shown = &current.existing(request)?.clone();
     let stored_mark = Mark::of(shown, request.kind());
     let generation = shown["metadata"]["generation"].as_i64();
     let placement = object::annotation(&applied, PLACEMENT);
@@ -53,6 +55,12 @@ pub(crate) async fn plan(
         repeat_marks(request, &current, &marking, &mut applied);
     } else if request.subresource() == Some("scale") {
         current.read_scales(request).await?;
+        if applied["spec"]["replicas"].is_i64()
+            && scale::differs_between_members(request, &current, &applied)?
+        {
+            return scale::plan(request, current, &applied, is_conditional);
+        }
+        current.scale = None;
     }
     if is_placed_anew {
         rebind::widen_scope(request, &mut applied);
@@ -63,11 +71,26 @@ pub(crate) async fn plan(
     if is_placed_anew {
         targets::check_placement(request, &applied, &mut plan.warnings)?;
     }
+    let after = variants::after_apply(request, &plan.current, shown, &applied);
+    let transition = Transition {
+        before: Some(shown),
+        after: &after,
+        named: &applied,
+    };
+    variants::assign(request, &mut plan, &transition)?;
     if is_managed && targets::could_widen(request, &plan) {
         add_missing(request, &mut plan, &applied).await?;
+        variants::assign(request, &mut plan, &transition)?;
     }
-    let fresh = rebind::fresh_mark(request, &plan, &applied)
+    let mut fresh = rebind::fresh_mark(request, &plan, &applied)
         .filter(|_| is_managed && marking == Marking::Keep);
+    if variants::is_to_object(request, &plan.current)
+        && let Some(counts) = shares::counts(request, &transition)?
+        && let Some(shares) = shares::assign(request, &mut plan, &transition, (&counts, &applied))?
+        && let Some(fresh) = &mut fresh
+    {
+        shares::record(request, &mut fresh.shares, shares);
+    }
     if let Some(fresh) = fresh.filter(|fresh| Some(fresh) != stored_mark.as_ref()) {
         // Only a new copy gets this mark with the apply. The others keep their own text.
         fresh.stamp(&mut applied);
@@ -85,7 +108,8 @@ fn keep_writable(request: &WriteRequest, current: &CurrentObject, applied: &mut 
     object::set(applied, &["metadata", "name"], current.name.as_str());
     member_fields::strip_system(applied);
     adoption::strip_reserved(applied);
-    let copies: Vec<&Value> = current.objects().collect();
+    let restored = request.view.restored(&current.copies);
+    let copies: Vec<&Value> = restored.found.iter().map(|copy| &copy.object).collect();
     if let Some(home) = copies.first() {
         MemberFields::of(
             request.kind(),
@@ -135,11 +159,14 @@ async fn add_missing(
         dry_run: true,
         fenced: false,
     };
-    let (member, trial) = (
-        home.member,
-        plan.operation.request(&request.origin, home, options),
-    );
-    let Ok(trial) = request.scope.members[member].send(trial).await else {
+    let (scope, origin, member) = (&*request.scope, &request.origin, home.member);
+    let writer = MemberWriter {
+        scope,
+        origin,
+        operation: &plan.operation,
+        lock: None,
+    };
+    let Ok(trial) = writer.send(home, options).await else {
         // The dry run meets the same refusal, and knows what to make of it.
         return targets::widen(request, plan, applied).await;
     };

@@ -3,11 +3,12 @@
 use http::{Method, StatusCode};
 use serde_json::Value;
 
-use super::adoption;
 use super::helm::History;
 use super::local_kinds::{self, Spread};
 use super::planned::Plan;
 use super::targets::{self, Namespaces, Targets};
+use super::variants::{self, Transition};
+use super::{adoption, shares};
 use crate::api::media::Format;
 use crate::api::{ApiError, Verb, object};
 use crate::fleet::binding::mark::{MANAGED, Mark};
@@ -133,6 +134,7 @@ pub(crate) async fn plan(request: &WriteRequest, mut object: Value) -> Result<Pl
         adoption::default_labels(request, &mut object);
         mark.stamp(&mut object);
     }
+    let written = object.clone();
     let (action, seed) = match request.origin.verb() {
         Verb::Patch => (Action::Apply(object), None),
         _ => (Action::Create, Some(object)),
@@ -147,6 +149,17 @@ pub(crate) async fn plan(request: &WriteRequest, mut object: Value) -> Result<Pl
     (plan.operation.seed, plan.operation.uid) = (seed, is_marked.then_some(mark.uid));
     plan.warnings = warnings;
     targets.add_to(request, &mut plan)?;
+    let transition = Transition {
+        before: None,
+        after: &written,
+        named: &written,
+    };
+    variants::assign(request, &mut plan, &transition)?;
+    if let Some(counts) = shares::counts(request, &transition)?.filter(|_| only.is_none())
+        && let Some(shares) = shares::assign(request, &mut plan, &transition, (&counts, &written))?
+    {
+        plan.operation.edit_new_mark(|mark| mark.shares = shares);
+    }
     Ok(plan)
 }
 

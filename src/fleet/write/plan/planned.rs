@@ -3,6 +3,7 @@
 use crate::api::{ApiError, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::mark::Mark;
+use crate::fleet::binding::variant::Variant;
 use crate::fleet::write::current::CurrentObject;
 use crate::fleet::write::member_write::{MemberWrite, QueuedWrite, State};
 use crate::fleet::write::operation::{Action, Operation};
@@ -83,6 +84,27 @@ impl Plan {
         let added = self.queued.iter().filter(|write| write.adds);
         let added = added.map(|write| write.member);
         self.writes.iter().map(|write| write.member).chain(added)
+    }
+
+    /// Each member that is to get the write, with the place of its variant.
+    pub(super) fn variants_mut(
+        &mut self,
+    ) -> impl Iterator<Item = (MemberId, &mut Option<Variant>)> {
+        let up = self
+            .writes
+            .iter_mut()
+            .map(|it| (it.member, &mut it.variant));
+        up.chain(
+            self.queued
+                .iter_mut()
+                .map(|it| (it.member, &mut it.variant)),
+        )
+    }
+
+    pub(crate) fn variants(&self) -> impl Iterator<Item = (MemberId, &Variant)> {
+        let up = self.writes.iter().map(|it| (it.member, &it.variant));
+        let all = up.chain(self.queued.iter().map(|it| (it.member, &it.variant)));
+        all.filter_map(|(member, variant)| Some((member, variant.as_ref()?)))
     }
 
     /// Whether `other` was planned for the same members, from the same versions of their copies.

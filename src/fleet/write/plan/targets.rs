@@ -54,6 +54,7 @@ pub(super) fn check_placement(
             unknown.map(|name| format!("{PLACEMENT} names {name:?}, which is not one of {names}")),
         );
     }
+    warnings.extend(placement.mistaken_name(&request.scope.candidates()));
     Ok(binding.selected)
 }
 
@@ -208,6 +209,7 @@ impl Targets {
                 why,
                 adds: true,
                 is_expected: true,
+                variant: None,
             });
         }
         Ok(())

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::adoption::{self, Marking};
 use super::planned::Plan;
-use super::{create, rebind, targets};
+use super::variants::{self, Transition};
+use super::{create, rebind, scale, shares, targets};
 use crate::api::media::Format;
 use crate::api::object::LAST_APPLIED;
 use crate::api::{ApiError, Verb, object};
@@ -68,6 +69,10 @@ pub(crate) async fn plan(
     }
     current.check_preconditions(request, &after["metadata"])?;
 
+    if is_scale && scale::differs_between_members(request, &current, &after)? {
+        return scale::plan(request, current, &after, is_conditional);
+    }
+    current.scale = None;
     last_applied::undo_respelling(&before, &mut after);
     // `kubectl rollout undo` sends an old manifest back in a JSON patch, and does not apply it.
     let applies_manifest = request.subresource().is_none()
@@ -95,6 +100,31 @@ pub(crate) async fn plan(
     let generation = before["metadata"]["generation"].as_i64();
     keep_writable(request, &current, &mut before, &mut after, &mut named);
 
+    let is_to_object = variants::is_to_object(request, &current);
+    let (seen, wanted) = (before.clone(), after.clone());
+    // A JSON patch may only send back what it has read, as `kubectl rollout undo` does.
+    let sent = match request.origin.format()? {
+        _ if applies_manifest => last_applied::manifest_of(&after).unwrap_or_default(),
+        Format::MergePatch | Format::StrategicPatch => named.tree.clone(),
+        _ => Value::Null,
+    };
+    let transition = Transition {
+        before: Some(&seen),
+        after: &wanted,
+        named: &sent,
+    };
+    let counts = if is_to_object {
+        shares::counts(request, &transition)?
+    } else {
+        None
+    };
+    let changes_home = before != after;
+    if let Some(counts) = &counts {
+        for part in [&mut before, &mut after, &mut named.tree] {
+            counts.strip(part);
+        }
+    }
+
     let change = Change::between(&before, &after, &request.type_info(&before), &named);
     let action = if is_replace {
         Action::Replace(change)
@@ -115,7 +145,7 @@ pub(crate) async fn plan(
                 &request.origin,
                 request.kind(),
                 &after,
-                &current.copies,
+                &request.view.restored(&current.copies),
             )
             .await
         }
@@ -128,17 +158,23 @@ pub(crate) async fn plan(
         is_applied_client_side(&before) && !is_applied_client_side(&after);
     plan.operation.generation = generation.filter(|_| request.subresource() == Some("status"));
 
-    let changes_home = before != after;
     let placement = object::annotation(&after, PLACEMENT);
     if placement != object::annotation(&before, PLACEMENT)
         || object::annotation(&named.tree, PLACEMENT).is_some()
     {
         place_anew(request, &mut plan, &mut after, keeps_mark, is_managed).await?;
     }
+    variants::assign(request, &mut plan, &transition)?;
+    let shares =
+        counts.map(|counts| shares::assign(request, &mut plan, &transition, (&counts, &wanted)));
+    let shares = shares.transpose()?.flatten();
     // A write that changes nothing else leaves the mark as it is too.
     let adds_copies = plan.holders().count() > plan.current.copies.found.len();
-    let fresh = rebind::fresh_mark(request, &plan, &after)
+    let mut fresh = rebind::fresh_mark(request, &plan, &after)
         .filter(|_| keeps_mark && (changes_home || adds_copies));
+    if let Some((fresh, shares)) = fresh.as_mut().zip(shares) {
+        shares::record(request, &mut fresh.shares, shares);
+    }
     if let Some(fresh) =
         fresh.filter(|fresh| Some(fresh) != Mark::of(&before, request.kind()).as_ref())
     {
@@ -279,7 +315,8 @@ fn keep_writable(
         .into_iter()
         .filter(is_cleared)
         .collect();
-    let copies: Vec<&Value> = current.objects().collect();
+    let restored = request.view.restored(&current.copies);
+    let copies: Vec<&Value> = restored.found.iter().map(|copy| &copy.object).collect();
     let home = copies.first().copied().unwrap_or(before);
     MemberFields::of(
         request.kind(),
@@ -348,7 +385,8 @@ async fn place_anew(
     if keeps_mark {
         rebind::widen_scope(request, after);
     }
-    let copies: Vec<&Value> = plan.current.objects().collect();
+    let restored = request.view.restored(&plan.current.copies);
+    let copies: Vec<&Value> = restored.found.iter().map(|copy| &copy.object).collect();
     let mut whole = after.clone();
     // The managers' entries tell what was chosen, and a replace may have left them out.
     if let Some(entries) = copies
