@@ -23,7 +23,7 @@ pub(crate) mod text;
 pub(crate) mod weight;
 pub(crate) mod yaml;
 
-pub(crate) use body::Body;
+pub(crate) use body::{Body, Compressible};
 pub(crate) use caller::{Caller, User};
 pub(crate) use error::{ApiError, Cause, Fault};
 pub(crate) use query::Query;

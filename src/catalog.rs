@@ -92,8 +92,8 @@ impl Catalog {
             return Ok(edition);
         }
         let offers: Vec<_> = self.members.iter().map(|one| one.current()).collect();
-        let advertise = self.settings.advertise;
-        let edition = tokio::task::spawn_blocking(move || Edition::new(offers, advertise));
+        let settings = self.settings.clone();
+        let edition = tokio::task::spawn_blocking(move || Edition::new(offers, &settings));
         let edition = Arc::new(edition.await.map_err(ApiError::internal)??);
         self.openapi.keep_only(&edition.listing);
         self.edition.store(Some(edition.clone()));
@@ -111,8 +111,8 @@ impl Catalog {
 impl Edition {
     /// An empty catalog would be cached by clients as the truth, so there is none until a member
     /// has been reached.
-    fn new(offers: Vec<Arc<Offer>>, advertise: Advertise) -> Result<Self, ApiError> {
-        let Some(listing) = Listing::new(&offers, advertise) else {
+    fn new(offers: Vec<Arc<Offer>>, settings: &Settings) -> Result<Self, ApiError> {
+        let Some(listing) = Listing::new(&offers, settings) else {
             let error = first_unreached(&offers);
             return Err(error.unwrap_or_else(|| ApiError::unavailable("this scope has no members")));
         };

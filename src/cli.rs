@@ -5,9 +5,11 @@ mod convert;
 mod diff;
 mod failure;
 mod help;
+mod inputs;
 mod kubeconfig;
 mod members;
 mod output;
+mod render;
 mod retire;
 mod rules;
 mod running;
@@ -39,11 +41,13 @@ enum Command {
     /// Print the kubeconfig with which a colleague reaches a shared kubemeld
     Kubeconfig(kubeconfig::Args),
     /// Show a running proxy's members, and the writes that some member has not got
-    Status(running::Args),
+    Status(status::Args),
     /// Show how the copies of managed objects differ
     Diff(diff::Args),
     /// Bring the other members' managed objects in line with one member's
     Sync(sync::Args),
+    /// Show what each member would get of some manifests, translated and overridden
+    Render(render::Args),
     /// Drop the writes that wait for a member which is gone for good
     Retire(retire::Args),
     /// Show which versions of each kind the members serve, natively or by translation
@@ -74,6 +78,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Status(args) => block_on(status::run(args)),
         Command::Diff(args) => block_on(diff::run(args)),
         Command::Sync(args) => block_on(sync::run(args)),
+        Command::Render(args) => block_on(render::run(args)),
         Command::Retire(args) => block_on(retire::run(args)),
         Command::Versions(args) => block_on(versions::run(args)),
         Command::Convert(args) => convert::run(args),

@@ -25,6 +25,8 @@ use std::sync::Arc;
 use crate::api::{ApiError, Query, Request, Response};
 use crate::member::Outgoing;
 pub(crate) use members::ScopeMember;
+pub(crate) use read::member_objects::resource as members_resource;
+use read::{member_label, member_objects};
 pub(crate) use scope::{OnMemberDown, Policy, Scope, Unmanaged};
 pub(crate) use write::journal::replay_forever;
 
@@ -48,13 +50,17 @@ impl Fleet {
         request: Outgoing,
         query: &Query,
     ) -> Result<Response, ApiError> {
+        member_label::refuse(&self.scope, query)?;
         reconcile::answer(&self.scope, request, query).await
     }
 
     pub(crate) async fn call(&self, request: Request) -> Result<Response, ApiError> {
-        if request.is_connect() || request.verb().is_read() {
+        if member_objects::is_addressed_by(&request.target) {
+            member_objects::answer(&self.scope, &request)
+        } else if request.is_connect() || request.verb().is_read() {
             self.reader.call(request).await
         } else {
+            member_label::refuse(&self.scope, &request.query)?;
             write::call(&self.scope, request).await
         }
     }

@@ -37,7 +37,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::api::{ApiError, Body, Fault, Request, Response, Target, Verb};
+use crate::api::{ApiError, Body, Fault, Request, Response, ResponseExt, Target, Verb};
 pub(crate) use document::fetch_document;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use fields::EndpointError;
@@ -168,12 +168,17 @@ impl Member {
     }
 
     /// Sends a request for a resource.
-    pub(crate) async fn call(&self, request: Request) -> Result<Response, ApiError> {
+    pub(crate) async fn call(&self, mut request: Request) -> Result<Response, ApiError> {
         self.check_up()?;
         let (written, verb) = (Written::begin(&self.name, &request), request.verb_name());
         let is_brief_read = request.method == Method::GET
             && request.target.subresource.is_none()
             && request.verb() != Verb::Watch;
+        let inflates = request.gzip_in_transit && request.verb() == Verb::List;
+        if inflates {
+            let gzip = http::HeaderValue::from_static("gzip");
+            request.headers.insert(http::header::ACCEPT_ENCODING, gzip);
+        }
         let outgoing = Outgoing {
             path: request.target.path()?,
             is_brief_read,
@@ -188,6 +193,9 @@ impl Member {
         if is_brief_read && let Ok(response) = &mut answer {
             let body = std::mem::replace(response.body_mut(), Body::empty());
             *response.body_mut() = body.gathered().await;
+        }
+        if inflates {
+            answer = answer.map(|response| response.map_plain_body(|body| body));
         }
         if let Some(written) = written {
             written.finish(answer.as_ref().ok().map(Response::status));

@@ -2,6 +2,7 @@
 
 mod auth;
 mod body_budget;
+mod compress;
 mod context;
 mod corked;
 mod definition;
@@ -26,6 +27,7 @@ mod secrets;
 mod service;
 mod shared;
 mod socket;
+mod standalone;
 mod state;
 mod stream;
 mod tls;
@@ -55,6 +57,7 @@ pub(crate) use roster::{Joined, Roster};
 use secrets::MemberSecrets;
 use shared::{Lifetime, ServerState};
 use socket::listen;
+pub(crate) use standalone::fleet_without_journal;
 use state::State;
 use workers::Workers;
 

@@ -28,8 +28,11 @@ mod write;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::api::{ApiError, Request, Response};
+use serde_json::Value;
+
+use crate::api::{ApiError, Request, Response, Target};
 use crate::member::Member;
+use converter::Unstorable;
 use dispatch::Dispatcher;
 use offer::Offers;
 pub(crate) use response::errors::is_unconvertible;
@@ -62,6 +65,29 @@ impl Translator {
             return Box::pin(crd::call(&self.0, request)).await;
         }
         self.0.call(request).await
+    }
+
+    /// A new object as the member would store it, but for the retained fields, with a note on each
+    /// field that it can hold only nearly. Nothing is sent.
+    pub(crate) async fn preview(
+        &self,
+        target: &Target,
+        object: Value,
+    ) -> Result<(Value, Vec<String>), ApiError> {
+        let Some(routing) = self.0.routing(target).await?.filter(|it| it.guarded) else {
+            return Ok((object, Vec::new()));
+        };
+        match routing.converter.store(object, None) {
+            Ok(stored) => Ok((
+                stored.object,
+                stored.notes.iter().map(ToString::to_string).collect(),
+            )),
+            Err(Unstorable::Unconvertible(error)) => Err(ApiError::bad_request(error)),
+            Err(Unstorable::Unacceptable(errors)) => {
+                let errors: Vec<String> = errors.iter().map(ToString::to_string).collect();
+                Err(ApiError::bad_request(errors.join("; ")))
+            }
+        }
     }
 }
 

@@ -22,6 +22,10 @@ pub(crate) enum Body {
     Streamed(UnsyncBoxBody<Bytes, ApiError>),
 }
 
+/// In a response's extensions, says that its body is worth compressing and its client accepts gzip.
+#[derive(Clone, Copy)]
+pub(crate) struct Compressible;
+
 impl Body {
     pub(crate) fn empty() -> Self {
         Self::Whole(Full::default())
@@ -108,7 +112,9 @@ impl Body {
 
     /// As gzip. Not for watches, as it holds bytes back.
     pub(crate) fn deflated(self) -> Self {
-        let start = Some((self, GzEncoder::new(Vec::new(), Compression::fast())));
+        /// Level 1 builds no Huffman tables, and so makes a list much longer than an API server does.
+        const LEVEL: Compression = Compression::new(2);
+        let start = Some((self, GzEncoder::new(Vec::new(), LEVEL)));
         Self::from_stream(stream::try_unfold(start, |state| async move {
             let Some((mut body, mut encoder)) = state else {
                 return Ok(None);

@@ -1,6 +1,6 @@
 //! What a body is (`Content-Type`) and what a client wants back (`Accept`).
 
-use http::{HeaderMap, header};
+use http::{HeaderMap, HeaderName, header};
 use serde_json::Value;
 
 use super::{ApiError, limits, yaml};
@@ -186,8 +186,20 @@ pub(crate) fn is_json(headers: &HeaderMap) -> bool {
 
 /// The media ranges of `Accept`, in the client's order.
 pub(crate) fn ranges(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    list(headers, header::ACCEPT)
+}
+
+pub(crate) fn accepts_gzip(headers: &HeaderMap) -> bool {
+    list(headers, header::ACCEPT_ENCODING).any(|coding| {
+        let refused = parameter(coding, "q").is_some_and(|q| q.parse() == Ok(0.0));
+        coding.split(';').next().map(str::trim) == Some("gzip") && !refused
+    })
+}
+
+/// The items of a header that holds a list.
+pub(crate) fn list(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
     headers
-        .get_all(header::ACCEPT)
+        .get_all(name)
         .into_iter()
         .filter_map(|value| value.to_str().ok())
         .flat_map(|value| value.split(','))

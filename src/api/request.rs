@@ -56,6 +56,9 @@ pub(crate) struct Request {
     pub(crate) upload: Option<Upload>,
     /// Set for a client's write, and cancelled once that client has hung up.
     pub(crate) client_gone: Option<CancellationToken>,
+    /// Whether a list may come from its member as gzip. It is inflated on arrival, so unlike
+    /// `Accept-Encoding` this changes nothing for whoever reads the reply.
+    pub(crate) gzip_in_transit: bool,
 }
 
 /// A streamed body, which only one member can be given.
@@ -84,6 +87,7 @@ impl Request {
             body: Bytes::new(),
             upload: None,
             client_gone: None,
+            gzip_in_transit: false,
         };
         request.accepting(media::JSON)
     }

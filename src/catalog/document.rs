@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde_json::Value;
 
-use crate::api::{self, Body, Response, object};
+use crate::api::{self, Body, Response, media, object};
 use crate::member::served::{Packed, hash_of};
 
 /// The size from which the API server compresses a reply.
@@ -62,14 +62,14 @@ impl Document {
 
     pub(super) fn respond(self, request: &HeaderMap) -> Response {
         let is_known = self.etag.as_ref().is_some_and(|etag| {
-            let mut known = list(request, header::IF_NONE_MATCH);
+            let mut known = media::list(request, header::IF_NONE_MATCH);
             known.any(|known| known == "*" || etag == known.trim_start_matches("W/"))
         });
         let mut response = api::response(StatusCode::OK, self.content_type, Body::empty());
         match self.content {
             _ if is_known => *response.status_mut() = StatusCode::NOT_MODIFIED,
             Content::Plain(bytes) => *response.body_mut() = bytes.into(),
-            Content::Packed(packed) if accepts_gzip(request) => {
+            Content::Packed(packed) if media::accepts_gzip(request) => {
                 *response.body_mut() = packed.gzip().into();
                 let gzip = HeaderValue::from_static("gzip");
                 response
@@ -91,17 +91,4 @@ impl Document {
         headers.extend(self.etag.map(|etag| (header::ETAG, etag)));
         response
     }
-}
-
-fn accepts_gzip(request: &HeaderMap) -> bool {
-    list(request, header::ACCEPT_ENCODING).any(|coding| {
-        let refused = api::media::parameter(coding, "q").is_some_and(|q| q.parse() == Ok(0.0));
-        coding.split(';').next().map(str::trim) == Some("gzip") && !refused
-    })
-}
-
-fn list(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    let values = headers.get_all(name).into_iter();
-    let values = values.filter_map(|value| value.to_str().ok());
-    values.flat_map(|value| value.split(',')).map(str::trim)
 }

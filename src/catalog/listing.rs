@@ -12,12 +12,12 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexMap;
 
-use super::settings::Advertise;
+use super::settings::{Advertise, Settings};
 use crate::api::object;
 use crate::convert::Version;
 use crate::member::served::{Kind, Packed, Resource, Snapshot, hash_of, is_built_in_group};
 use crate::schema::Release;
-use crate::translate::offer::{Offer, Offered};
+use crate::translate::offer::{Offer, Offered, Route};
 
 /// The first release that acts on `?fieldValidation` by default.
 const VALIDATES_FIELDS: Release = Release::new(1, 25);
@@ -67,7 +67,7 @@ pub(super) struct Entry {
 
 impl Listing {
     /// `None` if no member has been reached.
-    pub(super) fn new(offers: &[Arc<Offer>], advertise: Advertise) -> Option<Self> {
+    pub(super) fn new(offers: &[Arc<Offer>], settings: &Settings) -> Option<Self> {
         let reached = offers
             .iter()
             .filter_map(|offer| Some((&**offer, offer.snapshot()?)));
@@ -76,12 +76,17 @@ impl Listing {
         let &(newest, newest_snapshot) = members.first()?;
 
         let mut entries = merge(&members);
-        if advertise == Advertise::Newest {
+        if settings.advertise == Advertise::Newest {
             entries.retain(|(group, version, plural), entry| {
                 let is_custom = entry.source.crd_of(&entry.offered.resource).is_some();
                 let served = newest.find(group, version, plural);
                 is_custom || !is_built_in_group(group) || served.is_some_and(|one| one.is_native())
             });
+        }
+        if let Some(own) = &settings.own {
+            let key = (&*own.group, &*own.version, &*own.plural);
+            let offered = Arc::new(Offered::new(Arc::new(own.clone()), Route::Native));
+            entries.insert(key, Entry::new(offered, newest, newest_snapshot));
         }
         let mut by_group = IndexMap::<_, BTreeMap<_, Vec<_>>>::new();
         for (_, snapshot) in &members {
@@ -109,7 +114,14 @@ impl Listing {
         let mut groups: Vec<_> = groups
             .map(|(name, versions)| Group::new(name, versions, newest, documents))
             .collect();
-        groups.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        // The scope's own group is last, so that a custom resource of the same name keeps that name.
+        let is_own = |group: &Group| {
+            settings
+                .own
+                .as_ref()
+                .is_some_and(|it| it.group == group.name)
+        };
+        groups.sort_by(|a, b| (is_own(a), a.rank()).cmp(&(is_own(b), b.rank())));
         let versions = groups.iter().flat_map(|group| &group.versions);
         let fingerprints: Vec<_> = versions.map(|version| version.fingerprint).collect();
         Some(Self {
@@ -151,16 +163,9 @@ fn merge<'a>(
                 ..
             } = &*offered.resource;
             let key = (group.as_str(), version.as_str(), plural.as_str());
-            let entry = entries.entry(key).or_insert_with(|| Entry {
-                offered: offered.clone(),
-                source: Arc::clone(snapshot),
-                checks_fields: true,
-                superseded: is_superseded(offer, &offered.resource),
-                version: built_in_version(offer, &offered.resource),
-                is_native_group: false,
-                is_added_group: false,
-                storage_hashes: BTreeSet::new(),
-            });
+            let entry = entries
+                .entry(key)
+                .or_insert_with(|| Entry::new(offered.clone(), offer, snapshot));
             let is_added = offered.target().group != *group
                 && (offer.registry().by_resource(group, version, plural)).is_some_and(|family| {
                     let mut own = family.versions().iter().filter(|one| one.group() == group);
@@ -273,6 +278,19 @@ impl GroupVersion {
 }
 
 impl Entry {
+    fn new(offered: Arc<Offered>, offer: &Offer, source: &Arc<Snapshot>) -> Self {
+        Self {
+            source: source.clone(),
+            checks_fields: true,
+            superseded: is_superseded(offer, &offered.resource),
+            version: built_in_version(offer, &offered.resource),
+            is_native_group: false,
+            is_added_group: false,
+            storage_hashes: BTreeSet::new(),
+            offered,
+        }
+    }
+
     pub(super) fn resource(&self) -> &Resource {
         &self.offered.resource
     }

@@ -1,10 +1,14 @@
-//! What the config can change about a scope's catalog.
+//! What a scope and its config can change about its catalog.
+
+use crate::member::served::Resource;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub(crate) advertise: Advertise,
     /// The `gitVersion` that `/version` reports, such as `v1.30.0`, in place of the newest member's.
     pub(crate) version: Option<String>,
+    /// A resource that the scope serves by itself, whatever its members have.
+    pub(crate) own: Option<Resource>,
 }
 
 /// Which versions discovery and OpenAPI list. The others are served all the same.

@@ -5,7 +5,6 @@
 
 mod block_yaml;
 mod documents;
-mod inputs;
 mod kustomize;
 mod layout;
 
@@ -13,8 +12,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use self::documents::{Content, Rewritten};
-use self::inputs::Input;
 use self::kustomize::{Kustomizations, Overlays, Role};
+use super::inputs::{self, Input};
 use super::{Failure, output};
 use crate::convert::{self, Goal, Registry};
 use crate::rules;

@@ -29,7 +29,11 @@ const GROUPS: [(&str, &[Examples]); 4] = [
         &[
             (
                 "status",
-                &["status", "status --context fleets/canary -o json"],
+                &[
+                    "status",
+                    "status deploy/web -n shop",
+                    "status --context fleets/canary -o json",
+                ],
             ),
             (
                 "diff",
@@ -38,6 +42,13 @@ const GROUPS: [(&str, &[Examples]); 4] = [
             (
                 "sync",
                 &["sync --from east -n shop", "sync --from east --prune"],
+            ),
+            (
+                "render",
+                &[
+                    "render -f web.yaml",
+                    "render -f manifests/ --member east --config kubemeld.yaml",
+                ],
             ),
             ("retire", &["retire legacy"]),
         ],

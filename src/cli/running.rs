@@ -22,10 +22,10 @@ const NEEDS_ATTENTION: u8 = 3;
 pub(super) struct Args {
     /// The kubeconfig that `kubemeld serve` wrote [default: $KUBECONFIG, then the one in the state folder]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub(super) kubeconfig: Option<PathBuf>,
     /// Its context: fleet, or fleets/NAME
     #[arg(long, value_name = "NAME", default_value = FLEET_CONTEXT)]
-    context: String,
+    pub(super) context: String,
     /// The form of the report
     #[arg(short, long, value_enum, default_value_t)]
     pub(super) output: Form,

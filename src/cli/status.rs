@@ -1,6 +1,8 @@
 //! `kubemeld status`: the members' health, the writes that some member has not got, the retained
 //! fields that can now take effect, and who still uses versions that Kubernetes has removed.
 
+mod object;
+
 use std::process::ExitCode;
 
 use http::StatusCode;
@@ -18,7 +20,23 @@ struct RemovedVersions {
     items: Vec<RemovedVersionUse>,
 }
 
-pub(super) async fn run(args: running::Args) -> Result<ExitCode, Failure> {
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Show this object's state on each member instead, and why it is not ready
+    #[arg(value_name = "KIND/NAME", value_parser = object::parse)]
+    object: Option<object::Named>,
+    /// The namespace of that object
+    #[arg(short, long, default_value = "default", requires = "object")]
+    namespace: String,
+    #[command(flatten)]
+    proxy: running::Args,
+}
+
+pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
+    if let Some(named) = args.object {
+        return object::run(named, &args.namespace, &args.proxy).await;
+    }
+    let args = args.proxy;
     let (proxy, query) = (args.connect()?, Query::default());
     let status: Status = proxy.get("status", &query).await?;
     let path = REMOVED_VERSIONS_PATH.trim_start_matches(PREFIX);

@@ -2,18 +2,26 @@
 
 mod channel;
 mod cursor;
+pub(super) mod diagnosis;
 mod get;
 mod item;
+mod kubectl;
 mod list;
 mod managed_fields;
+pub(super) mod member_label;
+pub(super) mod member_objects;
 pub(super) mod pages;
+pub(super) mod pin;
+mod progress;
 mod raw_fields;
 mod rename;
 mod render;
+mod revisions;
 mod selection;
 mod shown;
 mod snapshot;
 mod table;
+mod waits;
 mod watch;
 
 #[cfg(any(fuzzing, test))]
@@ -25,12 +33,13 @@ pub(crate) use render::merge_deployments;
 use std::sync::Arc;
 
 use super::scope::Scope;
-use crate::api::{ApiError, Request, Response, Verb};
+use crate::api::{ApiError, Request, Response, ResponseExt, Verb};
 
 pub(super) struct Reader {
     scope: Arc<Scope>,
     orders: Arc<list::KeyOrders>,
     watches: watch::Watches,
+    waits: waits::Waits,
 }
 
 impl Reader {
@@ -39,10 +48,21 @@ impl Reader {
             scope,
             orders: Arc::default(),
             watches: watch::Watches::default(),
+            waits: waits::Waits::default(),
         }
     }
 
-    pub(super) async fn call(&self, request: Request) -> Result<Response, ApiError> {
+    pub(super) async fn call(&self, mut request: Request) -> Result<Response, ApiError> {
+        let warnings = match waits::may_wait(&request) {
+            true => Box::pin(self.waits.explain(&self.scope, &mut request)).await,
+            false => Vec::new(),
+        };
+        let mut response = self.read(request).await?;
+        response.warn_all(&warnings);
+        Ok(response)
+    }
+
+    async fn read(&self, request: Request) -> Result<Response, ApiError> {
         let scope = &self.scope;
         match request.target.subresource.as_deref() {
             None => match request.verb() {

@@ -1,4 +1,4 @@
-//! What `kubemeld status`, `diff`, `sync` and `retire` ask of a running proxy.
+//! What `kubemeld status`, `diff`, `sync`, `render` and `retire` ask of a running proxy.
 //!
 //! Drift is reported and never reverted unasked. A [`scan`] finds how the copies of managed objects
 //! differ from a source member's. The client shows that, and sends back each finding that its user
@@ -7,10 +7,13 @@
 
 mod cascade;
 mod content;
+pub(crate) mod copies;
 mod dormant;
 mod drift;
 mod extent;
 mod members;
+mod overridden;
+pub(crate) mod render;
 mod repair;
 pub(crate) mod report;
 mod scan;
@@ -51,6 +54,11 @@ pub(super) async fn answer(
                 ApiError::bad_request(format!("the body is not a finding: {error}"))
             })?;
             reply(repair::run(scope, &origin, finding).await?)
+        }
+        (Method::GET, "copies") => reply(copies::of(scope, &origin, query).await?),
+        (Method::POST, "render") => {
+            let manifest = api::object::parse(&request.body)?;
+            reply(render::run(scope, &origin, query, manifest).await?)
         }
         (Method::POST, "retire") => reply(status::retire(scope, &origin, query).await?),
         _ => Err(ApiError::not_found(

@@ -49,6 +49,7 @@ pub(super) async fn call(scope: &Arc<Scope>, mut request: Request) -> Result<Res
         return Err(ApiError::forbidden(why).about(&request.target));
     }
     let warnings = Box::pin(request::decode_newer_protobuf(scope, &mut request)).await?;
+    super::read::pin::remove(scope, &mut request)?;
     let request = WriteRequest::new(scope, request)?;
     let mut reply = match request.origin.verb() {
         Verb::Create if reviews::stores_nothing(&request) => reviews::answer(&request).await?,

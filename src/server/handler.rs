@@ -64,6 +64,7 @@ pub(super) async fn handle(
         body: Bytes::new(),
         upload: None,
         client_gone: None,
+        gzip_in_transit: false,
     };
     context.labels.verb.get_or_init(|| request.verb_name());
     resource(&context, request, body, client).await

@@ -38,6 +38,7 @@ impl Scope {
         let settings = catalog::Settings {
             advertise: policy.advertise,
             version: policy.server_version.clone(),
+            own: definition.merged.then(fleet::members_resource),
         };
         let catalog = Catalog::new(
             members

@@ -18,7 +18,7 @@ use super::context::{Labels, RequestContext};
 use super::identity::{self, Principal};
 use super::peer::Peer;
 use super::shared::ServerState;
-use super::{handler, pretty};
+use super::{compress, handler, pretty};
 use crate::api::{ApiError, Response};
 
 /// A request as it arrives.
@@ -44,6 +44,7 @@ pub(super) fn call(
 ) -> impl Future<Output = Result<Response, Infallible>> + Send + 'static {
     let stack = ServiceBuilder::new()
         .map_response(for_this_hop)
+        .map_response(compress::if_worthwhile)
         // Errors are indented too, so this is outside of the step that turns them into responses.
         .layer_fn(|next| around(indent, next))
         // Outside of authentication, so that a refusal has a span and is counted.

@@ -97,7 +97,7 @@ impl Dispatcher {
 
     /// How `target` reaches the member. It is `None` for a resource of which nothing is known, since
     /// the member may have just gained it.
-    async fn routing(&self, target: &Target) -> Result<Option<Arc<Routing>>, ApiError> {
+    pub(super) async fn routing(&self, target: &Target) -> Result<Option<Arc<Routing>>, ApiError> {
         let Target {
             group,
             version,

@@ -9,6 +9,7 @@ mod cli;
 mod members;
 mod proxy;
 mod reply;
+mod shop;
 mod watch;
 
 use std::fmt::Debug;
@@ -20,6 +21,7 @@ pub(crate) use members::*;
 pub(crate) use proxy::*;
 pub(crate) use reply::*;
 pub(crate) use serde_json::{Value, json};
+pub(crate) use shop::*;
 pub(crate) use watch::*;
 pub(crate) use xtask::lab::release::*;
 pub(crate) use xtask::lab::{self, Access, Kubelet, Member, Relay, Spec};

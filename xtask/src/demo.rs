@@ -1,4 +1,5 @@
-//! `cargo xtask demo`: one Ingress reaches two real API servers that share no version of it.
+//! `cargo xtask demo`: one Ingress reaches two real API servers that share no version of it, and
+//! one Deployment differs between them on purpose.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,6 +10,9 @@ use serde_json::json;
 use crate::binary::{self, REPOSITORY};
 use crate::lab::release::{V1_17, V1_34};
 use crate::lab::{self, Member, Spec, Tool, process};
+
+const COLUMNS: &str =
+    "custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas,IMAGE:.spec..image";
 
 /// Runs until this process is interrupted, which also ends all that it started.
 pub fn run(kubemeld: &Path) -> Result<()> {
@@ -29,7 +33,7 @@ pub fn run(kubemeld: &Path) -> Result<()> {
     println!("\n$ kubemeld serve {}", contexts.join(" "));
     let mut proxy = binary::serve(kubemeld, folder.path(), &contexts, None)?;
 
-    for line in ["apply -f config/ingress.yaml", "get ingress"] {
+    let run = |line: &str| {
         println!("\n$ kubectl {line}");
         let status = Command::new(&kubectl)
             .args(line.split(' '))
@@ -39,10 +43,16 @@ pub fn run(kubemeld: &Path) -> Result<()> {
             .env("KUBECONFIG", &melded)
             .status()?;
         ensure!(status.success(), "kubectl failed; {}", proxy.last_words());
-    }
+        Ok(())
+    };
+    run("apply -f config/ingress.yaml")?;
+    run("get ingress")?;
     for member in &members {
         show_stored(member)?;
     }
+    println!("\nThe next manifest splits its replicas, and has another registry on \"new\".");
+    run("apply -f config/web.yaml")?;
+    run(&format!("get deploy web web@old web@new -o {COLUMNS}"))?;
 
     println!("\nTry it in another terminal:\n");
     println!("  export KUBECONFIG={}", quoted(&melded));

@@ -1,5 +1,7 @@
 //! Label selectors: `a=b,c!=d,e in (f,g),h notin (i),j,!k,l>1`.
 
+use serde_json::Value;
+
 use super::error::SelectorError;
 
 /// Its requirements must all hold, so an empty one matches everything.
@@ -41,6 +43,29 @@ impl LabelSelector {
             }
         }
         Ok((Self(taken), others.join(",")))
+    }
+
+    /// The text of a selector that an object holds as `matchLabels` and `matchExpressions`.
+    pub(crate) fn text_of(selector: &Value) -> String {
+        let labels = selector["matchLabels"].as_object().into_iter().flatten();
+        let labels = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
+        let expression = |expression: &Value| {
+            let key = expression["key"].as_str()?;
+            let values = expression["values"].as_array().into_iter().flatten();
+            let values = values.filter_map(Value::as_str).collect::<Vec<_>>();
+            Some(match expression["operator"].as_str()? {
+                "In" => format!("{key} in ({})", values.join(",")),
+                "NotIn" => format!("{key} notin ({})", values.join(",")),
+                "Exists" => key.to_owned(),
+                _ => format!("!{key}"),
+            })
+        };
+        let expressions = selector["matchExpressions"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let terms: Vec<String> = labels.chain(expressions.filter_map(expression)).collect();
+        terms.join(",")
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {

@@ -11,8 +11,8 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::documents;
-use super::inputs::Input;
 use crate::api::object;
+use crate::cli::inputs::Input;
 use crate::convert::{self, Goal, Registry};
 
 const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];

@@ -9,7 +9,7 @@ mod pending;
 mod totals;
 mod weights;
 
-pub(crate) use counts::Counts;
+pub(crate) use counts::{Counts, UNSPLITTABLE};
 pub(crate) use division::{Division, Holder, Share};
 pub(crate) use pending::{PENDING_SHARE, PendingShare};
 pub(crate) use totals::Totals;

@@ -143,9 +143,13 @@ impl Variant {
         records.iter_mut().for_each(Record::drop_defaults);
         records.retain(|record| match &record.field {
             Some(field) if field.value_in(&applied).is_some() => true,
-            Some(field) if !field.is_near(&applied) => false,
+            Some(field) if !field.has_place_in(&applied) => false,
             // An override that adds a field goes with whoever applies its surroundings first.
-            Some(_) => is_own(record) || owners(copy, "annotations", &record.key).next().is_none(),
+            Some(_) => {
+                !record.is_stored_in(copy)
+                    || is_own(record)
+                    || owners(copy, "annotations", &record.key).next().is_none()
+            }
             None => is_own(record),
         });
         self.finish(&mut applied, &records);
@@ -169,10 +173,14 @@ impl Variant {
             [] => Vec::new(),
             overrides => evaluate(overrides, object, &self.versions)?,
         };
-        let earlier = self
-            .earlier
-            .as_ref()
-            .map(|it| evaluate(it, object, &self.versions).unwrap_or_default());
+        // An override may give another result although its field is unchanged, as when it names an
+        // item by its position.
+        let earlier = known
+            .filter(|_| self.earlier.is_some() || !self.overrides.is_empty())
+            .map(|known| {
+                let overrides = self.earlier.as_ref().unwrap_or(&self.overrides);
+                evaluate(overrides, known, &self.versions).unwrap_or_default()
+            });
         let is_touched = |field: &Field| {
             let Some(known) = known else {
                 return true;

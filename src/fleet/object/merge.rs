@@ -3,9 +3,9 @@
 //! It is the home copy, with the fleet's uid and resourceVersion, annotations that say where it
 //! lives, and a status that is ready only when every copy is.
 
-mod conditions;
+pub(crate) mod conditions;
 pub(crate) mod managed_fields;
-mod readiness;
+pub(crate) mod readiness;
 mod status;
 #[cfg(test)]
 mod tests;

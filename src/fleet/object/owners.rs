@@ -119,6 +119,12 @@ pub(crate) async fn resolve(
     Ok(objects.iter().map(links).collect())
 }
 
+/// The links of a copy whose referents are all to be shown as its own member's copies.
+pub(crate) fn as_local(referents: Vec<Referent>) -> Links {
+    let link = |referent: Referent| (referent.uid, Identity::Local);
+    Links(referents.into_iter().map(link).collect())
+}
+
 async fn identify(
     scope: &Scope,
     origin: &Request,

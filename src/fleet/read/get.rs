@@ -7,9 +7,10 @@ use std::sync::Arc;
 use http::{Method, StatusCode, header};
 use serde_json::Value;
 
+use super::pin;
 use super::selection::mode_for;
 use super::shown::{Form, Include};
-use super::table::{self, Layout, Row};
+use super::table::{self, Layout, Row, Summary};
 use crate::api::media;
 use crate::api::{ApiError, Query, Reply, Request, Response, object};
 use crate::fleet::binding::last_applied;
@@ -28,6 +29,9 @@ struct Found {
     /// The member whose status it shows.
     lead: usize,
     clusters: Vec<usize>,
+    /// Each copy as its member holds it, if a Table is asked for.
+    copies: Vec<ObjectCopy>,
+    summary: Summary,
     warnings: Vec<String>,
 }
 
@@ -39,7 +43,7 @@ pub(super) async fn object(scope: &Arc<Scope>, request: &Request) -> Result<Resp
         get = get.accepting(form.accept.header(false));
     }
     let mode = mode_for(scope, request);
-    let found = match locate_by(scope, &get, mode).await? {
+    let mut found = match locate_by(scope, &get, mode).await? {
         (Located::Fleet(copies), _) => merged(&view, &get, copies, mode, form.accept.view).await?,
         (
             Located::One {
@@ -56,12 +60,19 @@ pub(super) async fn object(scope: &Arc<Scope>, request: &Request) -> Result<Resp
                     .map(|it| (it.body, it.warnings))?,
             };
             let asked = get.target.name.as_deref().unwrap_or_default();
-            let object = view.one_copy(ObjectCopy { member, object }, asked).await;
+            let copy = ObjectCopy { member, object };
+            let copies = Vec::from_iter(form.is_table().then(|| copy.clone()));
+            let mut object = view.one_copy(copy, asked).await;
+            if form.accept.view == media::View::Object {
+                pin::add(request, &mut object, scope.member_name(member));
+            }
             Found {
                 object,
                 name,
                 lead: member,
                 clusters: vec![member],
+                copies,
+                summary: Summary::default(),
                 warnings,
             }
         }
@@ -69,7 +80,7 @@ pub(super) async fn object(scope: &Arc<Scope>, request: &Request) -> Result<Resp
     let body = match form.accept.view {
         media::View::Object => found.object,
         media::View::Metadata => form.metadata(found.object),
-        media::View::Table => as_table(&view, &get, form, &found).await?,
+        media::View::Table => as_table(&view, &get, form, &mut found).await?,
     };
     Ok(success(body, found.warnings))
 }
@@ -103,6 +114,7 @@ async fn merged(
         media::View::Object => view.last_applied_warning(&copies).await,
         _ => None,
     };
+    let for_table = (form == media::View::Table).then(|| copies.found.clone());
     let mut merged = view
         .merged(copies.found, &links, &unavailable)
         .ok_or_else(|| ApiError::no_such_object(&get.target))?;
@@ -114,11 +126,14 @@ async fn merged(
     if merged.waits && may_be_helm(get) {
         merge::hold_back(&mut merged.object);
     }
+    let (object, summary) = Summary::of(merged, None);
     Ok(Found {
-        name: object::name(&merged.object).to_owned(),
-        lead: clusters[merged.lead],
-        object: merged.object,
+        name: object::name(&object).to_owned(),
+        lead: clusters[summary.lead],
+        object,
+        summary,
         clusters,
+        copies: for_table.unwrap_or_default(),
         warnings,
     })
 }
@@ -178,7 +193,7 @@ async fn as_table(
     view: &View,
     get: &Request,
     form: Form,
-    found: &Found,
+    found: &mut Found,
 ) -> Result<Value, ApiError> {
     let get = get
         .clone()
@@ -186,14 +201,16 @@ async fn as_table(
         .with_query(Query::default().with("includeObject", Include::None.as_str()));
     let table = ask(&view.scope, found.lead, &get, &found.name).await?.body;
     let columns = table::columns_of(&table["columnDefinitions"]).unwrap_or_default();
-    let layout = Layout::of([&columns]);
+    let layout = Layout::of([&columns]).with_readiness(view);
     let row = Row::new(
         columns,
         &table["rows"][0]["cells"],
         &table["rows"][0]["conditions"],
     );
     let version = object::meta(&found.object, "resourceVersion").unwrap_or_default();
-    let cells = layout.cells(view, &row, &found.object, &found.clusters, found.lead);
+    let mut cells = layout.cells(view, &row, &found.object, &found.clusters, found.lead);
+    found.summary.readiness = layout.readiness(view, &found.copies);
+    layout.summarize(view, &mut cells, &found.object, &found.summary);
     let row = form.row(cells, &row, found.object.clone());
     Ok(form.table(version, layout.definitions(), vec![row]))
 }

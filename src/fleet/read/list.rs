@@ -22,7 +22,9 @@ use serde_json::json;
 use super::cursor::Given;
 use super::selection::{Selection, invalid_options, mode_for};
 use super::snapshot::{Depth, FirstPages, Page, Start, or_expired};
-use crate::api::{ApiError, Body, Cause, Query, Request, Response, ResponseExt, media, response};
+use crate::api::{
+    ApiError, Body, Cause, Compressible, Query, Request, Response, ResponseExt, media, response,
+};
 use crate::fleet::scope::{OnMemberDown, Scope};
 use listing::{CHUNK, Listing, OUT_OF_ORDER, upstream_size};
 pub(super) use order::KeyOrders;
@@ -39,6 +41,8 @@ pub(super) async fn list(
         Err(error) if error.message() == OUT_OF_ORDER => begin(&selection, orders, request).await,
         begun => begun,
     }?;
+    // Like an API server, this compresses no reply that fits one piece.
+    let is_compressible = !listing.ended && media::accepts_gzip(&request.headers);
     let body = if listing.ended {
         head.into()
     } else {
@@ -57,6 +61,9 @@ pub(super) async fn list(
     };
     let mut response = response(StatusCode::OK, media::JSON, body);
     response.warn_all(&warnings);
+    if is_compressible {
+        response.extensions_mut().insert(Compressible);
+    }
     Ok(response)
 }
 

@@ -96,8 +96,9 @@ impl RawPage {
 /// The objects that `list` selects on a member, in the member's order.
 pub(crate) fn objects(
     member: &ScopeMember,
-    list: Request,
+    mut list: Request,
 ) -> impl Stream<Item = Result<Value, ApiError>> {
+    list.gzip_in_transit = true;
     let parsed = |page: RawPage| {
         let parse = || page.items.iter().map(|it| object::parse(it)).collect();
         stream::iter(compute::run::<Vec<_>>(page.bytes, parse))

@@ -1,5 +1,8 @@
 //! Turns a shown object into the JSON of a list's item or a Table's row.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::managed_fields;
@@ -8,8 +11,10 @@ use super::rename::Renamer;
 use super::selection::Selection;
 use super::shown::{Form, Include, Shown};
 use super::snapshot::FirstPages;
-use super::table::{Layout, Row};
+use super::table::{Layout, Row, Summary};
 use crate::api::{ApiError, compute, media, object};
+use crate::fleet::binding::overrides::displaced;
+use crate::fleet::binding::split::SPLIT;
 use crate::fleet::object::copies::ObjectCopy;
 use crate::fleet::object::merge::{IDENTITY_FIELDS, STATUS_FIELDS, WEIGHED_FIELDS};
 use crate::fleet::object::references::{self, Path};
@@ -23,6 +28,20 @@ const RENAMED_FIELDS: [Path; 4] = [
     &["metadata", "ownerReferences"],
 ];
 
+/// The fields that overrides change most often, and the records in a pod template.
+const OFTEN_OVERRIDDEN: [Path; 6] = [
+    &["data"],
+    &["spec", "ingressClassName"],
+    &["spec", "storageClassName"],
+    &["spec", "template", "metadata", "annotations"],
+    &["spec", "template", "spec", "containers"],
+    &["spec", "template", "spec", "initContainers"],
+];
+
+/// Finds a record of a displaced value among a copy's annotations, and not its `managedFields`.
+static DISPLACED: LazyLock<Finder<'static>> =
+    LazyLock::new(|| Finder::new(&format!("\"{}", displaced::PREFIX)).into_owned());
+
 /// Renders the objects of one list or watch.
 pub(super) struct Renderer {
     pub(super) view: View,
@@ -33,6 +52,10 @@ pub(super) struct Renderer {
     alone: Vec<Path<'static>>,
     home: Vec<Path<'static>>,
     other: Vec<Path<'static>>,
+    /// The fields to parse first of a copy that overrides have changed.
+    overridden: Vec<Path<'static>>,
+    /// Whether a split object has its share in `spec.replicas`, which is always parsed.
+    counts_in_replicas: bool,
 }
 
 pub(super) struct Rendered {
@@ -48,18 +71,32 @@ impl Renderer {
             references::paths(view.group(), view.kind()),
         );
         let alone = if form.is_table() {
-            &IDENTITY_FIELDS[..]
+            [&IDENTITY_FIELDS[..], &STATUS_FIELDS].concat()
         } else {
-            &RENAMED_FIELDS
+            RENAMED_FIELDS.to_vec()
         };
+        let layout = Layout::of(first.pages.iter().map(|(_, page)| &page.columns));
         Self {
             form,
-            layout: Layout::of(first.pages.iter().map(|(_, page)| &page.columns)),
+            layout: if form.is_table() {
+                layout.with_readiness(&view)
+            } else {
+                layout
+            },
             renamer: Renamer::of(view.group(), view.kind(), &view.origin.target.api_version())
                 .filter(|_| form.accept.view == media::View::Object),
             home: [&IDENTITY_FIELDS[..], &references, &STATUS_FIELDS].concat(),
+            overridden: [
+                &IDENTITY_FIELDS[..],
+                &references,
+                &STATUS_FIELDS,
+                &OFTEN_OVERRIDDEN,
+            ]
+            .concat(),
+            counts_in_replicas: (view.scope.counts(&view.origin.target, view.kind()))
+                .is_none_or(|it| it.spec == [["spec", "replicas"]]),
             other: [&WEIGHED_FIELDS[..], &STATUS_FIELDS].concat(),
-            alone: [alone, &references].concat(),
+            alone: [&alone[..], &references].concat(),
             view,
         }
     }
@@ -85,7 +122,7 @@ impl Renderer {
             return Ok(version);
         }
         // Most of each copy is only scanned, which is many times quicker than parsing it.
-        let (mut object, rest, lead) =
+        let (mut object, rest, cells) =
             compute::run(shown.size() / 8, || self.object(shown, unavailable))?;
         let version = object::meta(&object, "resourceVersion")
             .unwrap_or_default()
@@ -111,7 +148,7 @@ impl Renderer {
                     rest.only("metadata")
                 };
                 rest.under("object")
-                    .join(&self.row(shown, lead, object), out)
+                    .join(&self.row(shown, &cells, object), out)
             }
         }
         Ok(version)
@@ -125,12 +162,12 @@ impl Renderer {
         (shown.alone && suffix == Some(member)).then(|| renamer.apply(item, member, out).ok())?
     }
 
-    /// The object's parsed fields, its others, and the index of the part whose status it shows.
+    /// The object's parsed fields, its others, and what its row is made from.
     fn object<'a>(
         &self,
         shown: &'a Shown,
         unavailable: &UnavailableMembers,
-    ) -> Result<(Value, RawFields<'a>, usize), ApiError> {
+    ) -> Result<(Value, RawFields<'a>, Summary), ApiError> {
         let (mut copies, mut home_rest) = (Vec::with_capacity(shown.parts.len()), None);
         for part in &shown.parts {
             let paths = match (shown.alone, copies.is_empty()) {
@@ -139,24 +176,65 @@ impl Renderer {
                 _ => &self.other,
             };
             let (member, name) = (part.member, self.view.scope.member_name(part.member));
-            let (object, rest) =
-                raw_fields::open(&part.object, paths).map_err(|it| it.on_member(name))?;
+            let (object, rest) = self
+                .open(&part.object, paths, shown, copies.first())
+                .map_err(|it| it.on_member(name))?;
             copies.push(ObjectCopy { member, object });
             home_rest.get_or_insert(rest);
         }
+        let readiness = self.layout.readiness(&self.view, &copies);
         let (links, mut rest) = (&shown.parts[0].links, home_rest.unwrap_or_default());
         if shown.alone {
             let name = shown.key.rsplit('/').next().unwrap_or_default();
-            return Ok((self.view.alone(copies.remove(0), links, name), rest, 0));
+            return Ok((
+                self.view.alone(copies.remove(0), links, name),
+                rest,
+                Summary {
+                    readiness,
+                    ..Summary::default()
+                },
+            ));
         }
         managed_fields::disown_marks(&mut rest);
         let merged = self.view.merged(copies, links, unavailable);
-        let (object, lead) = merged.map(|it| (it.object, it.lead)).unwrap_or_default();
-        Ok((object, rest, lead))
+        let (object, summary) = merged
+            .map(|it| Summary::of(it, readiness))
+            .unwrap_or_default();
+        Ok((object, rest, summary))
     }
 
-    fn row(&self, shown: &Shown, lead: usize, object: Value) -> Value {
-        let blank = Row::new(Default::default(), &Value::Null, &Value::Null);
+    /// Parses the fields at `paths`, and whatever else overrides or a split make it necessary to.
+    fn open<'a>(
+        &self,
+        json: &'a [u8],
+        paths: &[Path<'_>],
+        shown: &Shown,
+        home: Option<&ObjectCopy>,
+    ) -> Result<(Value, RawFields<'a>), ApiError> {
+        // Of another copy than the home, only a Table shows more than the status.
+        let is_restored = !shown.alone && (home.is_none() || self.form.is_table());
+        if is_restored && DISPLACED.find(json).is_some() {
+            let (object, rest) = raw_fields::open(json, &self.overridden)?;
+            let api_version = self.view.origin.target.api_version();
+            let is_enough = displaced::lie_within(&object, &api_version, &self.overridden)
+                && (self.counts_in_replicas || object::annotation(&object, SPLIT).is_none());
+            return match is_enough {
+                true => Ok((object, rest)),
+                false => Ok((raw_fields::decode(json)?, RawFields::default())),
+            };
+        }
+        let opened = raw_fields::open(json, paths)?;
+        let is_split = !shown.alone
+            && object::annotation(home.map_or(&opened.0, |it| &it.object), SPLIT).is_some();
+        match is_split && !self.counts_in_replicas {
+            true => raw_fields::open(json, &[paths, &[&["spec"]]].concat()),
+            false => Ok(opened),
+        }
+    }
+
+    fn row(&self, shown: &Shown, summary: &Summary, object: Value) -> Value {
+        let lead = summary.lead;
+        let blank = Row::blank();
         let row = shown.parts[lead].row.as_ref().unwrap_or(&blank);
         let members: Vec<usize> = shown.parts.iter().map(|part| part.member).collect();
         let mut cells = self
@@ -169,6 +247,8 @@ impl Renderer {
         if let Some(freshest) = rows.max_by_key(|row| row.read_at) {
             self.layout.refresh_age(&mut cells, row, freshest);
         }
+        self.layout
+            .summarize(&self.view, &mut cells, &object, summary);
         self.form.row(cells, row, object)
     }
 }

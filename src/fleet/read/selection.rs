@@ -1,6 +1,6 @@
 //! Turns the selectors of a list or watch into one query for each member.
 //!
-//! Label selectors go to the members as they are. A field selector that names `x@east` selects on
+//! Label selectors go to the members as they are, but for what [`member_label`] takes out. A field selector that names `x@east` selects on
 //! `east` alone, by the bare name. One that names an event's subject by its fleet uid stands for
 //! the uids of all its copies, which no selector can say, so the proxy applies that term itself.
 
@@ -10,6 +10,7 @@ use http::Method;
 
 use super::cursor::Membership;
 use super::item::Unlinked;
+use super::member_label;
 use super::shown::{Form, Namer, Naming};
 use crate::api::selector::{FieldSelector, FieldTerm};
 use crate::api::{ApiError, Cause, Query, Request, Target, media, object};
@@ -35,6 +36,8 @@ pub(super) struct Plan {
     pub(super) form: Form,
     pub(super) naming: Naming,
     labels: Option<String>,
+    /// Whether the selector chooses members, so that every copy is shown as a local object.
+    pub(super) by_member: bool,
     /// For each member; `None` if nothing on it can match.
     fields: Vec<Option<FieldSelector>>,
     /// The uids of which an event's subject must have one.
@@ -46,15 +49,20 @@ impl Selection {
         let mut view = View::new(scope, request)?;
         let mut asked =
             FieldSelector::parse(request.query.get("fieldSelector").unwrap_or_default())?;
-        let labels = request.query.get("labelSelector").map(str::to_owned);
+        let member_label::Divided { members, labels } =
+            member_label::divide(scope, &request.query)?;
+        view.origin.gzip_in_transit = media::accepts_gzip(&request.headers);
         let is_identity = |term: &FieldTerm| term.field.starts_with("metadata.");
         view.selective = labels.is_some() || !asked.0.iter().all(is_identity);
 
+        let is_selected = |member: usize| members.as_ref().is_none_or(|it| it[member]);
+        let fields = |member| is_selected(member).then(FieldSelector::default);
         let mut plan = Plan {
             form: Form::of(request)?,
             naming: Naming::Listed,
             labels,
-            fields: vec![Some(FieldSelector::default()); scope.members.len()],
+            by_member: members.is_some(),
+            fields: scope.everyone().map(fields).collect(),
             subjects: take_subjects(&view, &mut asked).await?,
         };
         for term in asked.0 {
@@ -62,6 +70,7 @@ impl Selection {
             if term.field == NAME && term.equal {
                 plan.naming = match &addressed {
                     Some((name, _)) if *name != term.value => Naming::Copy(term.value.clone()),
+                    _ if plan.by_member => Naming::Listed,
                     _ => Naming::Bare,
                 };
             }

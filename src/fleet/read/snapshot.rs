@@ -12,8 +12,9 @@ use futures::{FutureExt, Stream, TryStreamExt};
 use super::cursor::{Cursor, MAX_VERSION_LENGTH, Position};
 use super::item::{Item, Unlinked};
 use super::pages::{self, PageSize, RawPage};
+use super::revisions;
 use super::selection::{NAME, Selection};
-use super::shown::Include;
+use super::shown::{Include, Naming};
 use super::table::{self, Columns};
 use crate::api::media::{Accept, View};
 use crate::api::{ApiError, Query, Request, compute};
@@ -328,11 +329,18 @@ impl Selection {
         copies.retain(|copy| self.admits(copy));
         let copies = copies.into_iter().map(|copy| (copy.item, copy.referents));
         let (mut items, referents): (Vec<Item>, Vec<_>) = copies.unzip();
-        if depth == Depth::Shown {
+        if self.plan.by_member {
+            for (item, referents) in items.iter_mut().zip(referents) {
+                (item.local, item.links) = (true, owners::as_local(referents));
+            }
+        } else if depth == Depth::Shown {
             let links = owners::resolve(self.scope(), &self.view.origin, member, &referents);
             let links = links.boxed().await?;
             for (item, links) in items.iter_mut().zip(links) {
                 item.links = links;
+            }
+            if self.plan.naming == Naming::Listed && self.plan.form.accept.view == View::Object {
+                revisions::adjust(&self.view, &mut items).boxed().await;
             }
         }
         Ok(items)

@@ -1,12 +1,19 @@
-//! One set of columns for members whose releases print different ones, plus `CLUSTERS`.
+//! One set of columns for members whose releases print different ones, plus `CLUSTERS`, and for
+//! `-o wide` each member's `READINESS`.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::progress::Progress;
 use crate::api::object;
+use crate::fleet::binding::mark::MISSING;
+use crate::fleet::binding::overrides::Field;
+use crate::fleet::binding::split::Counts;
+use crate::fleet::object::copies::ObjectCopy;
 use crate::fleet::object::local::qualify;
+use crate::fleet::object::merge::Merged;
 use crate::fleet::object::references::subject_field;
 use crate::fleet::object::view::View;
 
@@ -25,6 +32,10 @@ pub(super) struct Row {
 }
 
 impl Row {
+    pub(super) fn blank() -> Self {
+        Self::new(Columns::default(), &Value::Null, &Value::Null)
+    }
+
     pub(super) fn new(columns: Columns, cells: &Value, conditions: &Value) -> Self {
         Self {
             columns,
@@ -41,9 +52,66 @@ pub(super) fn columns_of(definitions: &Value) -> Option<Columns> {
     Some(columns.as_slice().into())
 }
 
-/// The columns of a merged Table, without `CLUSTERS`.
+/// What merging has found out about an object, of which one member's row knows nothing.
+#[derive(Default)]
+pub(super) struct Summary {
+    /// The index of the copy whose row is shown.
+    pub(super) lead: usize,
+    /// What [`Layout::readiness`] has made.
+    pub(super) readiness: Option<String>,
+    pub(super) displaced: Vec<Field>,
+    pub(super) counts: Option<Counts>,
+}
+
+impl Summary {
+    pub(super) fn of(merged: Merged, readiness: Option<String>) -> (Value, Self) {
+        let Merged {
+            object,
+            lead,
+            displaced,
+            counts,
+            ..
+        } = merged;
+        (
+            object,
+            Self {
+                lead,
+                readiness,
+                displaced,
+                counts,
+            },
+        )
+    }
+
+    /// A cell that lists values, such as images, with the client's in place of an override's.
+    fn restored(&self, cell: &Value) -> Option<Value> {
+        let restore = |value| {
+            let field = self
+                .displaced
+                .iter()
+                .find(|it| it.now.as_ref().is_some_and(|now| now == value));
+            field
+                .and_then(|it| it.was.as_ref()?.as_str())
+                .unwrap_or(value)
+        };
+        let text = cell.as_str().filter(|_| !self.displaced.is_empty())?;
+        Some(
+            text.split(',')
+                .map(restore)
+                .collect::<Vec<_>>()
+                .join(",")
+                .into(),
+        )
+    }
+}
+
+/// The columns of a merged Table.
 #[derive(Debug)]
-pub(super) struct Layout(Vec<Value>);
+pub(super) struct Layout {
+    /// The members' own columns.
+    columns: Vec<Value>,
+    has_readiness: bool,
+}
 
 impl Layout {
     /// The columns of the member that has most, then any that only others have.
@@ -59,12 +127,75 @@ impl Layout {
         if union.is_empty() {
             union.push(definition("Name", "name", "The name of the object."));
         }
-        Self(union)
+        Self {
+            columns: union,
+            has_readiness: false,
+        }
+    }
+
+    /// With the column `READINESS`, if the view's objects have any to show.
+    pub(super) fn with_readiness(mut self, view: &View) -> Self {
+        self.has_readiness = Progress::is_reported_by(view);
+        self
+    }
+
+    /// Such as `east 2/2, west 0/2`. It must be asked before the copies are merged.
+    pub(super) fn readiness(&self, view: &View, copies: &[ObjectCopy]) -> Option<String> {
+        self.has_readiness.then(|| {
+            let each = Progress::of_each(view, copies.iter().map(|copy| &copy.object));
+            let brief = |(copy, progress): (&ObjectCopy, Progress)| {
+                [view.scope.member_name(copy.member), &progress.brief()].join(" ")
+            };
+            let briefs: Vec<String> = copies.iter().zip(each).map(brief).collect();
+            briefs.join(", ")
+        })
+    }
+
+    /// Turns one member's cells into those of the whole object.
+    pub(super) fn summarize(
+        &self,
+        view: &View,
+        cells: &mut Vec<Value>,
+        shown: &Value,
+        summary: &Summary,
+    ) {
+        for (column, cell) in self
+            .columns
+            .iter()
+            .zip(cells.iter_mut())
+            .filter(|it| it.0["format"] != "name")
+        {
+            let total = summary
+                .counts
+                .as_ref()
+                .and_then(|it| it.cell(title(column), cell, shown));
+            if let Some(value) = total.or_else(|| summary.restored(cell)) {
+                *cell = value;
+            }
+        }
+        if let Some(readiness) = summary.readiness.clone() {
+            Self::add_readiness(view, cells, shown, readiness);
+        }
+    }
+
+    /// Adds the cell that [`Self::readiness`] has made, and in it the members that show no copy.
+    fn add_readiness(view: &View, cells: &mut Vec<Value>, shown: &Value, mut text: String) {
+        let missing = object::annotation(shown, MISSING).unwrap_or_default();
+        for name in missing.split_terminator(',') {
+            let mut members = view.scope.members.iter();
+            let is_down =
+                members.any(|it| it.name() == name && !it.translator.member().health().is_up());
+            text.extend([", ", name, if is_down { " down" } else { " missing" }]);
+        }
+        cells.insert(cells.len().saturating_sub(1), text.into());
     }
 
     pub(super) fn definitions(&self) -> Value {
         let clusters = definition("Clusters", "", "The members that hold a copy.");
-        self.0.iter().cloned().chain([clusters]).collect()
+        let readiness = wide_definition("Readiness", "How ready each member's copy is.");
+        let added = self.has_readiness.then_some(readiness).into_iter();
+        let own = self.columns.iter().cloned();
+        own.chain(added).chain([clusters]).collect()
     }
 
     /// The cells of `row`, which is the member `lead`'s, in this layout,
@@ -82,7 +213,7 @@ impl Layout {
             .map(|it| view.scope.member_name(*it))
             .collect();
         let mut cells = self.rearrange(row);
-        for (column, cell) in self.0.iter().zip(&mut cells) {
+        for (column, cell) in self.columns.iter().zip(&mut cells) {
             if let Some(renamed) = renamed(view, column, cell, shown, view.scope.member_name(lead))
             {
                 *cell = renamed.into();
@@ -103,13 +234,13 @@ impl Layout {
             let cell = index.and_then(|index| row.cells.get(index));
             cell.cloned().unwrap_or_else(|| UNKNOWN.into())
         };
-        self.0.iter().enumerate().map(cell).collect()
+        self.columns.iter().enumerate().map(cell).collect()
     }
 
     /// Takes the cells that `from` has no column for from another copy's row, where they describe
     /// the object. Another copy's status would be a wrong answer.
     pub(super) fn fill_in(&self, cells: &mut [Value], from: &Row, other: &Row) {
-        for (column, cell) in self.0.iter().zip(cells) {
+        for (column, cell) in self.columns.iter().zip(cells) {
             if *cell == UNKNOWN
                 && title(column) != "Status"
                 && position(&from.columns, title(column)).is_none()
@@ -127,7 +258,7 @@ impl Layout {
         if freshest.read_at.duration_since(from.read_at) > Duration::from_secs(1)
             && let Some(age) =
                 position(&freshest.columns, "Age").and_then(|it| freshest.cells.get(it))
-            && let Some(cell) = position(&self.0, "Age").and_then(|it| cells.get_mut(it))
+            && let Some(cell) = position(&self.columns, "Age").and_then(|it| cells.get_mut(it))
         {
             *cell = age.clone();
         }
@@ -174,7 +305,14 @@ fn position(columns: &[Value], name: &str) -> Option<usize> {
         .position(|column| title(column).eq_ignore_ascii_case(name))
 }
 
-fn definition(name: &str, format: &str, description: &str) -> Value {
+/// A column that only `-o wide` shows.
+pub(super) fn wide_definition(name: &str, description: &str) -> Value {
+    let mut column = definition(name, "", description);
+    column["priority"] = 1.into();
+    column
+}
+
+pub(super) fn definition(name: &str, format: &str, description: &str) -> Value {
     json!({"name": name, "type": "string", "format": format, "description": description, "priority": 0})
 }
 
@@ -194,7 +332,7 @@ mod tests {
         let old = columns(&["Name", "Hosts", "Legacy"]);
         let new = columns(&["Name", "Class", "HOSTS", "Age"]);
         let layout = Layout::of([&old, &new]);
-        let titles: Vec<&str> = layout.0.iter().map(title).collect();
+        let titles: Vec<&str> = layout.columns.iter().map(title).collect();
         assert_eq!(titles, ["Name", "Class", "HOSTS", "Age", "Legacy"]);
 
         let row = Row::new(old, &json!(["web", "a.example", 7]), &Value::Null);

@@ -11,6 +11,8 @@ use crate::api::object;
 use crate::api::object::LAST_APPLIED;
 use crate::fleet::binding::mark::MARK;
 use crate::fleet::binding::member_fields::{self, MemberFields};
+use crate::fleet::binding::overrides::displaced;
+use crate::fleet::binding::split::{Counts, PENDING_SHARE};
 use crate::fleet::change::{Change, PatchedFields, TypeInfo};
 use crate::schema::{Release, Shape, path};
 
@@ -22,6 +24,8 @@ pub(super) struct Comparison {
     pub(super) member_fields: MemberFields,
     /// The replicas of an autoscaled object are each member's own.
     pub(super) is_autoscaled: bool,
+    /// So are the shares of a split one.
+    pub(super) counts: Option<Counts>,
 }
 
 impl Comparison {
@@ -44,6 +48,7 @@ impl Comparison {
             desired: self.content(copy),
             held: self.content(copy),
             last_applied: None,
+            shown: None,
         }
     }
 
@@ -68,12 +73,16 @@ impl Comparison {
         self.member_fields.strip(&mut content);
         object::take(&mut content, &["status"]);
         // Each release has its own way with last-applied once an object is applied server-side.
-        for annotation in [MARK, LAST_APPLIED] {
+        for annotation in [MARK, LAST_APPLIED, PENDING_SHARE] {
             object::take_annotation(&mut content, annotation);
         }
         if self.is_autoscaled {
             object::take(&mut content, &["spec", "replicas"]);
         }
+        self.counts
+            .iter()
+            .for_each(|counts| counts.strip(&mut content));
+        displaced::strip(&mut content);
         drop_changed_defaults(&mut content);
         content
     }
@@ -85,6 +94,8 @@ pub(super) struct Difference {
     held: Value,
     /// The source's last-applied annotation. It is no drift by itself, but a mended copy gets it.
     last_applied: Option<String>,
+    /// The same two with the member's overrides, where it has any.
+    shown: Option<[Value; 2]>,
 }
 
 impl Difference {
@@ -94,7 +105,15 @@ impl Difference {
             desired,
             held,
             last_applied,
+            shown: None,
         })
+    }
+
+    pub(super) fn shown_as(self, desired: Value, held: Value) -> Self {
+        Self {
+            shown: Some([desired, held]),
+            ..self
+        }
     }
 
     /// The change that mends the copy.
@@ -112,12 +131,14 @@ impl Difference {
     }
 
     pub(super) fn sides(&self) -> [&Value; 2] {
-        [&self.desired, &self.held]
+        self.shown
+            .as_ref()
+            .map_or([&self.desired, &self.held], <[Value; 2]>::each_ref)
     }
 
     /// The hunks of a unified diff, in YAML.
     pub(super) fn text(&self) -> String {
-        let (mut copy, mut source) = (self.held.clone(), self.desired.clone());
+        let [mut source, mut copy] = self.sides().map(Value::clone);
         if source["apiVersion"] == "v1" && source["kind"] == "Secret" {
             hide(&mut copy, &mut source, &["data"]);
             // Tools such as kapp keep the whole Secret in an annotation of their own.
@@ -314,6 +335,7 @@ mod tests {
         let comparison = Comparison {
             member_fields: MemberFields::of(kind, new, &[new, old], &[]),
             is_autoscaled: false,
+            counts: None,
         };
         comparison.between(
             (new, Some(Release::new(1, 34))),
@@ -351,6 +373,7 @@ mod tests {
             let comparison = Comparison {
                 member_fields: MemberFields::of("ConfigMap", &source, &[], &[]),
                 is_autoscaled: false,
+                counts: None,
             };
             let difference = between(&source, &copy).unwrap();
             let rest = comparison.without_reinstated(difference, &source, &stored);

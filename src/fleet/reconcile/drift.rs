@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::content::{self, Comparison, Difference};
 use super::dormant;
+use super::overridden::Overridden;
 use super::report::{Finding, ObjectName, Pending, Remedy};
 use super::surroundings::{Surroundings, definition_target, namespace_target};
 use crate::api::{ApiError, object};
@@ -14,6 +15,9 @@ use crate::fleet::Scope;
 use crate::fleet::binding::Binding;
 use crate::fleet::binding::mark::{self, Mark};
 use crate::fleet::binding::member_fields::MemberFields;
+use crate::fleet::binding::overrides::{Mistake, OVERRIDES, displaced};
+use crate::fleet::binding::overriding::unaccepted_warning;
+use crate::fleet::binding::split::{Counts, is_split};
 use crate::fleet::object::copies::{Copies, ObjectCopy};
 use crate::fleet::object::local;
 use crate::member::served::is_built_in_group;
@@ -23,11 +27,53 @@ pub(super) struct Examination<'a> {
     pub(super) scope: &'a Scope,
     pub(super) name: ObjectName,
     pub(super) kind: &'a str,
-    pub(super) copies: Copies,
-    pub(super) source: usize,
+    /// The copies as the client wrote them, without their overrides.
+    copies: Copies,
+    /// The same as their members store them.
+    pub(super) stored: Copies,
+    source: usize,
 }
 
-impl Examination<'_> {
+impl<'a> Examination<'a> {
+    pub(super) fn new(
+        scope: &'a Scope,
+        name: ObjectName,
+        kind: &'a str,
+        stored: Copies,
+        source: usize,
+    ) -> Self {
+        let mut copies = stored.clone();
+        for copy in copies
+            .found
+            .iter_mut()
+            .filter(|it| displaced::has_records(&it.object))
+        {
+            displaced::restore(&mut copy.object, &scope.versions_of(&name.target()));
+        }
+        Self {
+            scope,
+            name,
+            kind,
+            copies,
+            stored,
+            source,
+        }
+    }
+
+    /// `None` if the source has no copy.
+    pub(super) fn overridden(&self) -> Option<Overridden<'_>> {
+        let source = self.copy(self.source)?;
+        let stored = self.stored.found.iter().map(|copy| &copy.object);
+        Some(Overridden {
+            scope: self.scope,
+            target: self.name.target(),
+            source,
+            stored: stored
+                .filter(|copy| self.is_copy_of(source, copy))
+                .collect(),
+        })
+    }
+
     pub(super) async fn findings(
         &self,
         around: &mut Surroundings<'_>,
@@ -81,23 +127,54 @@ impl Examination<'_> {
     }
 
     /// How a member's copy has to change. The difference has no content where the copy only has to be
-    /// written again, for its dormant fields to take effect.
+    /// written again, for its dormant fields or its overrides to take effect.
     pub(super) async fn difference(
         &self,
         member: usize,
         around: &mut Surroundings<'_>,
-    ) -> Option<Difference> {
-        let (source, copy) = (self.copy(self.source)?, self.copy(member)?);
-        let is_autoscaled = source["spec"]["replicas"] != copy["spec"]["replicas"]
+    ) -> Result<Option<Difference>, Mistake> {
+        let (Some(overridden), Some(copy), Some(stored)) =
+            (self.overridden(), self.copy(member), self.stored.on(member))
+        else {
+            return Ok(None);
+        };
+        let (source, counts) = (overridden.source, self.split_counts(overridden.source));
+        let is_autoscaled = counts.is_none()
+            && source["spec"]["replicas"] != copy["spec"]["replicas"]
             && (around.is_autoscaled(member, copy).await
                 || around.is_autoscaled(self.source, source).await);
         let comparison = Comparison {
             member_fields: self.member_fields(source),
             is_autoscaled,
+            counts,
         };
         let drift = self.drift(member, &comparison, around).await;
         let is_dormant = !dormant::fields(copy).is_empty();
-        drift.or_else(|| is_dormant.then(|| comparison.unchanged(copy)))
+        let difference = drift.or_else(|| is_dormant.then(|| comparison.unchanged(copy)));
+        let variant = overridden.variant(member)?;
+        if variant.overrides.is_empty() && !displaced::has_records(stored) {
+            return Ok(difference);
+        }
+        let mended = difference
+            .as_ref()
+            .map_or_else(|| copy.clone(), |it| it.change().made_to(copy));
+        let expected = variant.to_member(mended, Some(stored))?;
+        let is_held = |object: &Value| comparison.between((object, None), (stored, None)).is_none();
+        // A webhook may have changed the overridden value, and would do so again.
+        let is_in_line = difference.is_none()
+            && (is_held(&expected)
+                || around
+                    .dry_run(member, self.name.target(), &expected)
+                    .await
+                    .is_some_and(|it| is_held(&it)));
+        let difference = difference.unwrap_or_else(|| comparison.unchanged(copy));
+        Ok((!is_in_line).then(|| {
+            difference.shown_as(comparison.content(&expected), comparison.content(stored))
+        }))
+    }
+
+    fn split_counts(&self, source: &Value) -> Option<Counts> {
+        is_split(source, self.kind).then(|| self.scope.counts(&self.name.target(), self.kind))?
     }
 
     /// How a copy differs from the source's, apart from what either member's defaults and webhooks
@@ -209,6 +286,11 @@ impl Examination<'_> {
         });
 
         let mut findings = Vec::new();
+        if self.overridden().is_some_and(|it| it.is_in_doubt())
+            && object::annotation(source, OVERRIDES).is_some()
+        {
+            findings.push(self.finding(Remedy::Leave, self.source, unaccepted_warning()));
+        }
         for member in self
             .scope
             .everyone()
@@ -227,8 +309,12 @@ impl Examination<'_> {
                 Some(copy)
                     if is_copy(member) && object::meta(copy, "deletionTimestamp").is_none() =>
                 {
-                    let difference = self.difference(member, around).await;
-                    findings.extend(difference.map(|it| self.outdated(member, copy, &it)));
+                    findings.extend(match self.difference(member, around).await {
+                        Ok(difference) => difference.map(|it| self.outdated(member, copy, &it)),
+                        Err(mistake) => {
+                            Some(self.finding(Remedy::Leave, member, mistake.to_string()))
+                        }
+                    });
                     if !is_wanted && is_kept_elsewhere {
                         findings.push(self.unwanted(member, copy));
                     }
@@ -300,6 +386,7 @@ impl Examination<'_> {
         let comparison = Comparison {
             member_fields: self.member_fields(source),
             is_autoscaled: true,
+            counts: self.split_counts(source),
         };
         let finding = self.finding(Remedy::Create, member, "it has no copy".to_owned());
         Some(finding.of(&[&source["metadata"]["uid"], &comparison.content(source)]))

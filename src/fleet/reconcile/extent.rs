@@ -99,7 +99,7 @@ impl<'a> Extent<'a> {
 }
 
 /// Whether `word` is a resource's kind, plural or short name, with or without its group.
-fn is_named(resource: &Resource, word: &str) -> bool {
+pub(super) fn is_named(resource: &Resource, word: &str) -> bool {
     let (word, group) = word.split_once('.').unwrap_or((word, &resource.group));
     let mut names = [&resource.plural, &resource.kind]
         .into_iter()

@@ -13,6 +13,7 @@ use super::status;
 use super::surroundings::Surroundings;
 use crate::api::{ApiError, Request, object};
 use crate::fleet::binding::mark::Mark;
+use crate::fleet::binding::overrides::Mistake;
 use crate::fleet::binding::placement::PLACEMENT;
 use crate::fleet::scope::Scope;
 use crate::fleet::write::commit::commit;
@@ -80,13 +81,7 @@ async fn plan(request: &WriteRequest, shown: &Finding) -> Result<Plan, ApiError>
     {
         return Err(error.clone());
     }
-    let examination = Examination {
-        scope,
-        name: shown.object.clone(),
-        kind: request.kind(),
-        copies,
-        source,
-    };
+    let examination = Examination::new(scope, shown.object.clone(), request.kind(), copies, source);
     let stale = || ApiError::conflict("it has changed since the plan was made; run sync again");
     let holds = |now: &Finding| {
         (now.remedy, &now.member, &now.fingerprint)
@@ -97,20 +92,34 @@ async fn plan(request: &WriteRequest, shown: &Finding) -> Result<Plan, ApiError>
     }
     let repair = Repair {
         request,
-        copies: &examination.copies,
+        copies: &examination.stored,
         member,
         source,
+    };
+    let refusal =
+        |mistake: Mistake| mistake.refusal(request.target(), request.kind(), Some(&shown.member));
+    let variant = || {
+        examination
+            .overridden()
+            .ok_or_else(stale)?
+            .variant(member)
+            .map_err(refusal)
     };
     Ok(match shown.remedy {
         Remedy::Create => {
             let namespace = source_namespace(request, shown).await?;
             repair
-                .create(|mark| record_namespace(mark, namespace.as_ref()))
+                .create(variant()?, |mark| {
+                    record_namespace(mark, namespace.as_ref())
+                })
                 .await?
         }
         Remedy::Update => {
             let difference = examination.difference(member, &mut around).await;
-            repair.update(difference.ok_or_else(stale)?.change())
+            repair.update(
+                difference.map_err(refusal)?.ok_or_else(stale)?.change(),
+                variant()?,
+            )
         }
         Remedy::Delete | Remedy::Prune => repair.delete(),
         Remedy::Dismiss => repair.nothing(),

@@ -193,13 +193,7 @@ impl Scan<'_> {
             .iter()
             .find(|copy| mark::is_managed(&copy.object, kind));
         let source = self.from.or(home.map(|copy| copy.member)).unwrap_or(0);
-        let examination = Examination {
-            scope,
-            name,
-            kind,
-            copies,
-            source,
-        };
+        let examination = Examination::new(scope, name, kind, copies, source);
         let object = examination.copy(source).unwrap_or(&Value::Null);
         let stage = stage(&examination.name.group, kind);
         for finding in examination.findings(&mut self.around).await? {

@@ -12,6 +12,7 @@ pub(crate) mod rebind;
 pub(crate) mod repair;
 mod scale;
 mod shares;
+mod split_advice;
 mod targets;
 pub(super) mod update;
 mod variants;

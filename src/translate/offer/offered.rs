@@ -31,7 +31,7 @@ pub(crate) enum Route {
 }
 
 impl Offered {
-    pub(super) fn new(resource: Arc<Resource>, route: Route) -> Self {
+    pub(crate) fn new(resource: Arc<Resource>, route: Route) -> Self {
         Self {
             resource,
             route,

@@ -110,6 +110,14 @@ impl Cli {
         serde_json::from_str(&output).expect(&output)
     }
 
+    /// As [`Self::json`], but expects this exit code.
+    #[track_caller]
+    pub(crate) fn json_with_code(&self, line: &str, code: i32) -> Value {
+        let output = self.run(&format!("{line} -o json"));
+        assert_eq!(output.code, Some(code), "{output}");
+        serde_json::from_str(&output.stdout).expect(&output.stdout)
+    }
+
     #[track_caller]
     pub(crate) fn run(&self, line: &str) -> Output {
         self.spawn(line).finish()

@@ -22,7 +22,7 @@ pub(crate) const PREFIX: &str = "kubemeld.io/displaced-";
 pub(crate) const ACCEPTED: &str = "kubemeld.io/displaced-by";
 
 /// The key of the record of `spec.replicas`, which lists read of every copy.
-pub(crate) const REPLICAS: &str = "kubemeld.io/displaced-0000000000000000";
+pub(crate) const REPLICAS: &str = "kubemeld.io/displaced-c7c36dd457087a3c";
 
 const FORMAT: u32 = 1;
 const TEMPLATE: [&str; 2] = ["spec", "template"];
@@ -103,6 +103,15 @@ impl Record {
         }
     }
 
+    pub(crate) fn is_stored_in(&self, copy: &Value) -> bool {
+        let holder = if self.is_in_template {
+            &copy["spec"]["template"]
+        } else {
+            copy
+        };
+        holder["metadata"]["annotations"][&self.key] == self.text
+    }
+
     /// Whether both records keep the same two values of one field.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.key == other.key && self.text == other.text
@@ -145,6 +154,27 @@ pub(crate) fn has_records(copy: &Value) -> bool {
         .flatten()
         .flat_map(Map::keys)
         .any(|key| key.starts_with(PREFIX))
+}
+
+/// Whether every record of a copy is of `api_version`, and of a field under one of `paths`.
+pub(crate) fn lie_within(copy: &Value, api_version: &str, paths: &[&[&str]]) -> bool {
+    let holders = [(copy, 0), (&copy["spec"]["template"], TEMPLATE.len())];
+    holders.into_iter().all(|(holder, depth)| {
+        let annotations = holder["metadata"]["annotations"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        let records = annotations.filter(|(key, _)| key.starts_with(PREFIX));
+        let mut stored =
+            records.filter_map(|(_, text)| serde_json::from_str::<Stored>(text.as_str()?).ok());
+        stored.all(|it| {
+            let mut keys = paths
+                .iter()
+                .filter_map(|path| path.strip_prefix(&TEMPLATE[..depth]));
+            it.api_version.is_none_or(|own| own == api_version)
+                && keys.any(|keys| it.field.is_under(keys))
+        })
+    })
 }
 
 /// Removes the annotations of `holder` that have the prefix, and gives them.

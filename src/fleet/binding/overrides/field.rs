@@ -102,14 +102,15 @@ impl Field {
         last_item.is_none_or(|last| find(object, &parents[..=last]).is_some())
     }
 
-    /// Whether `object` has the map or list that the field is in, or the one that would hold that.
-    pub(crate) fn is_near(&self, object: &Value) -> bool {
-        let depth = self.path.len().saturating_sub(2).max(1);
-        self.has_place_in(object) && find(object, &self.path[..depth]).is_some()
-    }
-
-    /// Whether a write from `before` to `after` changes the field.
+    /// Whether a write from `before` to `after` changes the field, or moves the item that it is.
     pub(crate) fn is_changed_between(&self, before: &Value, after: &Value) -> bool {
+        let position = |object: &Value| {
+            let (item, list) = self.path.split_last().filter(|_| self.at.is_some())?;
+            item.position(find(object, list)?.as_array()?)
+        };
+        if position(before) != position(after) {
+            return true;
+        }
         match (self.value_in(before), self.value_in(after)) {
             (Some(before), Some(after)) => before != after && !quantity::are_equal(before, after),
             (before, after) => before != after,

@@ -6,6 +6,8 @@ use super::pending::PendingShare;
 use crate::api::object;
 use crate::member::served::ScalePaths;
 
+pub(crate) const UNSPLITTABLE: &str = "only a kind with a `scale` subresource, or a HorizontalPodAutoscaler, can be split; for a custom resource, kubemeld must be allowed to list CRDs";
+
 pub(super) type Path = Vec<String>;
 
 /// Where one kind counts its replicas.

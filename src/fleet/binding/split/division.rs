@@ -14,6 +14,17 @@ pub(crate) struct Share {
 }
 
 impl Share {
+    /// One for each field of `counts`. An autoscaler that is to scale nothing gets 1, which is the
+    /// least that a server takes.
+    pub(crate) fn all(counts: &Counts, numbers: Option<&[i64]>) -> Vec<Self> {
+        let least = i64::from(counts.is_of_autoscaler());
+        let share = |(at, path): (usize, &Vec<String>)| Self {
+            path: path.clone(),
+            replicas: numbers.and_then(|it| it.get(at)).map(|it| least.max(*it)),
+        };
+        counts.spec.iter().enumerate().map(share).collect()
+    }
+
     pub(crate) fn keys(&self) -> Vec<&str> {
         self.path.iter().map(String::as_str).collect()
     }
@@ -68,18 +79,32 @@ impl Division<'_> {
             None => 1,
         };
         let weights: Vec<(&str, i64)> = holders.iter().map(|it| (it.name, weight(it))).collect();
+        if weights.iter().all(|(_, weight)| *weight == 0)
+            && (self.is_reweighed || self.after != self.before)
+        {
+            let names: Vec<&str> = holders.iter().map(|it| it.name).collect();
+            return Err(format!(
+                "it gives no weight to any of the object's members, which are {}",
+                names.join(", ")
+            ));
+        }
         let is_left_out = self.after.is_none() && self.is_applied;
         let default = || match self.split {
             Some(_) => vec![weights.iter().map(|(_, weight)| weight.signum()).sum()],
             None => vec![1],
         };
         let kept = self.before.clone().filter(|_| is_left_out);
+        let is_kept = kept.is_some();
         let totals = self.after.clone().or(kept).unwrap_or_else(default);
         let is_unchanged =
             self.split.is_some() && !self.is_reweighed && self.before.as_ref() == Some(&totals);
         let targets = match &self.split {
             None => vec![totals; holders.len()],
             Some(_) if is_unchanged => holders.iter().map(|it| it.share.clone()).collect(),
+            Some(_) if self.after.is_none() && !is_kept => weights
+                .iter()
+                .map(|(_, weight)| vec![weight.signum()])
+                .collect(),
             Some(_) => self.targets(&totals, holders, &weights)?,
         };
         // A share that an earlier write has raised may not be ready yet either.
@@ -101,15 +126,7 @@ impl Division<'_> {
                 }
                 Some(_) => {}
             }
-            let least = i64::from(is_autoscaler && counted[0] == 0);
-            let share = |(at, path): (usize, &Vec<String>)| Share {
-                path: path.clone(),
-                replicas: sent
-                    .as_ref()
-                    .and_then(|it| it.get(at))
-                    .map(|it| least.max(*it)),
-            };
-            let shares = self.counts.spec.iter().enumerate().map(share).collect();
+            let shares = Share::all(self.counts, sent.as_deref());
             Allotment {
                 shares,
                 pending,
@@ -127,13 +144,6 @@ impl Division<'_> {
     ) -> Result<Vec<Vec<i64>>, String> {
         let ones: Vec<i64> = weights.iter().map(|(_, weight)| weight.signum()).collect();
         let weighted: i64 = ones.iter().sum();
-        if weighted == 0 {
-            let names: Vec<&str> = holders.iter().map(|it| it.name).collect();
-            return Err(format!(
-                "it gives no weight to any of the object's members, which are {}",
-                names.join(", ")
-            ));
-        }
         if let Some(total) = totals
             .iter()
             .find(|it| !(0..=i64::from(i32::MAX)).contains(it))
@@ -176,13 +186,15 @@ impl Division<'_> {
 mod tests {
     use super::*;
 
-    /// For each of the members `a` and `b`: the numbers that it is sent, and its pending share.
+    /// The numbers that a member is sent, and its pending share.
+    type Sent = (Vec<i64>, Option<i64>);
+
     fn allot(
         kind: (&str, &str),
         split: Option<&str>,
         running: [i64; 2],
         after: Option<Vec<i64>>,
-    ) -> Result<Vec<(Vec<i64>, Option<i64>)>, String> {
+    ) -> Result<Vec<Sent>, String> {
         let counts = Counts::of_built_in(kind.0, kind.1).unwrap();
         let holder = |name, running| Holder {
             name,

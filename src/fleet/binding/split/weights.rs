@@ -63,7 +63,7 @@ impl Split {
 /// The share of `total` for each member with its weight.
 ///
 /// This is Balinski and Young's quota method: each share is its exact proportion rounded up or
-/// down, and none falls when the total rises. The `uid` breaks ties, so that the odd replicas of
+/// down, and none falls when the total rises. A tie goes to the smaller share, and then by the `uid`, so that the odd replicas of
 /// many objects do not all land on one member.
 pub(super) fn divide(total: i64, weights: &[(&str, i64)], uid: &str) -> Vec<i64> {
     let whole: i64 = weights.iter().map(|(_, weight)| weight).sum();
@@ -81,8 +81,13 @@ pub(super) fn divide(total: i64, weights: &[(&str, i64)], uid: &str) -> Vec<i64>
         let below_quota =
             (0..weights.len()).filter(|at| shares[*at] * whole < weights[*at].1 * handed);
         let next = below_quota.max_by(|one, other| {
-            let claim =
-                |own: usize, rival: usize| (weights[own].1 * (shares[rival] + 1), ties[own]);
+            let claim = |own: usize, rival: usize| {
+                (
+                    weights[own].1 * (shares[rival] + 1),
+                    -shares[own],
+                    ties[own],
+                )
+            };
             claim(*one, *other).cmp(&claim(*other, *one))
         });
         next.into_iter().for_each(|at| shares[at] += 1);
@@ -196,6 +201,13 @@ mod tests {
                 redivide(total, &even, &weights, "u"),
                 divide(total, &weights, "u")
             );
+        }
+    }
+
+    #[test]
+    fn a_tie_goes_to_the_smaller_share() {
+        for (total, want) in [(2, [1, 1]), (4, [1, 3]), (5, [2, 3])] {
+            assert_eq!(divide(total, &[("a", 1), ("b", 2)], "u"), want);
         }
     }
 

@@ -41,7 +41,7 @@ pub(super) struct Tally {
 /// path, since their items differ from member to member.
 pub(super) type Place<'a> = (&'a str, Vec<&'a str>);
 
-pub(super) fn is_positive(name: &str) -> bool {
+pub(crate) fn is_positive(name: &str) -> bool {
     !NEGATIVE.iter().any(|ending| name.ends_with(ending))
 }
 
@@ -49,11 +49,11 @@ pub(super) fn top_level(object: &Value) -> impl Iterator<Item = &Value> {
     object["status"][FIELD].as_array().into_iter().flatten()
 }
 
-pub(super) fn find<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+pub(crate) fn find<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     top_level(object).find(|condition| condition["type"] == name)
 }
 
-pub(super) fn holds(object: &Value, name: &str) -> bool {
+pub(crate) fn holds(object: &Value, name: &str) -> bool {
     find(object, name).is_some_and(|condition| condition["status"] == "True")
 }
 
@@ -71,7 +71,7 @@ pub(super) fn tally(object: &Value) -> HashMap<Place<'_>, Tally> {
 }
 
 /// Calls `act` on each condition at any depth, with its path.
-pub(super) fn for_each<'a>(object: &'a Value, act: &mut dyn FnMut(&[&'a str], &'a Value)) {
+pub(crate) fn for_each<'a>(object: &'a Value, act: &mut dyn FnMut(&[&'a str], &'a Value)) {
     fn walk<'a>(
         value: &'a Value,
         path: &mut Vec<&'a str>,

@@ -8,7 +8,7 @@ use super::conditions::{self, Place, Tally, find as condition, holds};
 
 /// Worst first, so the least ready copy is the minimum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Readiness {
+pub(crate) enum Readiness {
     /// It will not become ready by waiting.
     Failed,
     Unready {
@@ -21,14 +21,24 @@ pub(super) enum Readiness {
 }
 
 /// The readiness of each copy.
-pub(super) fn of_each(group: &str, kind: &str, copies: &[Value]) -> Vec<Readiness> {
+pub(crate) fn of_each(group: &str, kind: &str, copies: &[Value]) -> Vec<Readiness> {
+    of_each_in(group, kind, copies.iter())
+}
+
+/// As [`of_each`], for copies that do not lie side by side.
+pub(crate) fn of_each_in<'a>(
+    group: &str,
+    kind: &str,
+    copies: impl Iterator<Item = &'a Value> + Clone,
+) -> Vec<Readiness> {
     let mut peers = None;
     let some_have_succeeded = copies
-        .iter()
+        .clone()
         .any(|it| outcome(group, kind, it) == Some(true));
     let judge = |copy: &Value| {
-        let verdict = built_in(group, kind, copy)
-            .unwrap_or_else(|| custom(copy, peers.get_or_insert_with(|| Peers::of(copies))));
+        let verdict = built_in(group, kind, copy).unwrap_or_else(|| {
+            custom(copy, peers.get_or_insert_with(|| Peers::of(copies.clone())))
+        });
         // A Pod that runs is ready, but not if it is one that runs to an end.
         let verdict = match outcome(group, kind, copy) {
             None if some_have_succeeded => ready_if(false),
@@ -49,7 +59,7 @@ pub(super) fn of_each(group: &str, kind: &str, copies: &[Value]) -> Vec<Readines
             Verdict::Progress(..) => Readiness::Ready,
         }
     };
-    copies.iter().map(judge).collect()
+    copies.clone().map(judge).collect()
 }
 
 pub(crate) fn are_ready(group: &str, kind: &str, copies: &[Value]) -> bool {
@@ -161,15 +171,15 @@ struct Peers<'a> {
 }
 
 impl<'a> Peers<'a> {
-    fn of(copies: &'a [Value]) -> Self {
+    fn of(mut copies: impl Iterator<Item = &'a Value> + Clone) -> Self {
         let mut best: HashMap<_, Tally> = HashMap::new();
-        for (place, tally) in copies.iter().flat_map(conditions::tally) {
+        for (place, tally) in copies.clone().flat_map(conditions::tally) {
             let known = best.entry(place).or_insert(tally);
             if tally.unwell < known.unwell {
                 *known = tally;
             }
         }
-        let any_has_status = copies.iter().any(has_status);
+        let any_has_status = copies.any(has_status);
         Self {
             best,
             any_has_status,
@@ -226,7 +236,7 @@ fn observed(copy: &Value, done: i64, wanted: i64) -> Verdict {
 }
 
 /// Whether the member's controller has yet to see the copy's current spec.
-pub(super) fn lags(copy: &Value) -> bool {
+pub(crate) fn lags(copy: &Value) -> bool {
     let seen = copy["status"]["observedGeneration"].as_i64();
     let seen = seen.or_else(|| {
         let verdicts = conditions::READY
@@ -259,11 +269,11 @@ fn rolls(copy: &Value) -> bool {
     copy["spec"]["updateStrategy"]["type"] != "OnDelete"
 }
 
-fn replicas(copy: &Value) -> i64 {
+pub(crate) fn replicas(copy: &Value) -> i64 {
     copy["spec"]["replicas"].as_i64().unwrap_or(1)
 }
 
-fn count(copy: &Value, field: &str) -> i64 {
+pub(crate) fn count(copy: &Value, field: &str) -> i64 {
     copy["status"][field].as_i64().unwrap_or_default()
 }
 

@@ -48,6 +48,12 @@ impl Links {
         }
     }
 
+    /// Whether one of the referents is a fleet object whose home is `member`.
+    pub(crate) fn has_owner_at_home(&self, member: usize) -> bool {
+        let mut identities = self.0.iter().map(|(_, identity)| identity);
+        identities.any(|it| matches!(it, Identity::Fleet { home, .. } if *home == member))
+    }
+
     /// Rewrites the references of an object that `member` holds.
     pub(crate) fn apply(&self, group: &str, kind: &str, object: &mut Value, member: (usize, &str)) {
         let mut rewrite = |reference: &mut Value| {

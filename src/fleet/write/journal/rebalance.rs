@@ -121,7 +121,7 @@ async fn advance_locked(
         let made = match step {
             Step::Settle => Ok(()),
             Step::Refused(error) => Err(error),
-            Step::Write(copy, change) => write(scope, lock, &record, copy, change).await,
+            Step::Write(planned) => write(scope, lock, &record, planned.0, planned.1).await,
         };
         match made {
             Ok(()) => drop(entry.deliveries.shift_remove(&member)),
@@ -173,7 +173,7 @@ async fn write(
 enum Step {
     /// The member's copy has no share pending any more, or is gone.
     Settle,
-    Write(ObjectCopy, Change),
+    Write(Box<(ObjectCopy, Change)>),
     Refused(ApiError),
 }
 
@@ -224,13 +224,13 @@ impl Steps {
             let may_change = pending.to > pending.from
                 || others_are_ready(scope, &record.operation, counts, &copies, copy);
             may_change.then(|| {
-                Step::Write(
+                Step::Write(Box::new((
                     ObjectCopy {
                         member,
                         object: copy.clone(),
                     },
                     change,
-                )
+                )))
             })
         };
         let waiting = scope.everyone().filter(|member| {

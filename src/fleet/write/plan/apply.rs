@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::adoption::{self, Marking};
 use super::planned::Plan;
 use super::variants::{self, Transition};
-use super::{create, rebind, scale, shares, targets};
+use super::{create, rebind, scale, shares, split_advice, targets};
 use crate::api::{ApiError, object};
 use crate::fleet::binding::mark::{self, MANAGED, MARK, Mark};
 use crate::fleet::binding::member_fields::{self, MemberFields};
@@ -100,6 +100,10 @@ pub(crate) async fn plan(
             .for_each(|seed| fresh.stamp(seed));
         plan.operation.action = Action::Apply(applied);
         plan.later_mark = Some(fresh);
+    }
+    if request.subresource().is_none() {
+        let advice = Box::pin(split_advice::warnings(request, &plan, &after)).await;
+        plan.warnings.extend(advice);
     }
     Ok(plan)
 }

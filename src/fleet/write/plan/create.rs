@@ -8,7 +8,7 @@ use super::local_kinds::{self, Spread};
 use super::planned::Plan;
 use super::targets::{self, Namespaces, Targets};
 use super::variants::{self, Transition};
-use super::{adoption, shares};
+use super::{adoption, shares, split_advice};
 use crate::api::media::Format;
 use crate::api::{ApiError, Verb, object};
 use crate::fleet::binding::mark::{MANAGED, Mark};
@@ -160,6 +160,8 @@ pub(crate) async fn plan(request: &WriteRequest, mut object: Value) -> Result<Pl
     {
         plan.operation.edit_new_mark(|mark| mark.shares = shares);
     }
+    let advice = Box::pin(split_advice::warnings(request, &plan, &written)).await;
+    plan.warnings.extend(advice);
     Ok(plan)
 }
 

@@ -7,6 +7,8 @@ use crate::api::{ApiError, Query, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::mark::Mark;
 use crate::fleet::binding::member_fields::{MANAGED_FIELDS, MemberFields};
+use crate::fleet::binding::split::Share;
+use crate::fleet::binding::variant::Variant;
 use crate::fleet::change::Change;
 use crate::fleet::object::copies::{Copies, ObjectCopy};
 use crate::fleet::object::merge;
@@ -26,7 +28,11 @@ pub(crate) struct Repair<'a> {
 
 impl Repair<'_> {
     /// Gives the member a copy of the source's. `edit` is made to the new copy's mark.
-    pub(crate) async fn create(&self, edit: impl FnOnce(&mut Mark)) -> Result<Plan, ApiError> {
+    pub(crate) async fn create(
+        &self,
+        mut variant: Variant,
+        edit: impl FnOnce(&mut Mark),
+    ) -> Result<Plan, ApiError> {
         let (request, kind) = (self.request, self.request.kind());
         let source = self
             .copies
@@ -38,9 +44,15 @@ impl Repair<'_> {
         };
         // As it is shown, it refers to its owners by the uids that every member's can be found by.
         let shown = request.view.one_copy(copy, request.asked()).await;
-        let stored: Vec<&Value> = self.copies.found.iter().map(|copy| &copy.object).collect();
-        let mut seed = MemberFields::of(kind, source, &stored, &request.scope.policy.member_fields)
-            .seed(&shown);
+        let restored = request.view.restored(self.copies);
+        let stored: Vec<&Value> = restored.found.iter().map(|copy| &copy.object).collect();
+        let mut seed = MemberFields::of(
+            kind,
+            restored.on(self.source).unwrap_or(source),
+            &stored,
+            &request.scope.policy.member_fields,
+        )
+        .seed(&shown);
         object::take(&mut seed, MANAGED_FIELDS);
         if let Some(mut mark) = Mark::of(&seed, kind) {
             mark.bind(
@@ -53,19 +65,32 @@ impl Repair<'_> {
         }
         let referents =
             Referents::find(request, referents::named_in(request, &Value::Null, &seed)).await?;
+        // A new member starts with no replicas, so the total stays. An autoscaler needs one.
+        if let Some(counts) = request.view.split_counts(source) {
+            let recorded = Mark::of(source, kind)
+                .and_then(|mut it| it.shares.remove(request.scope.member_name(self.member)));
+            variant.shares = Share::all(
+                &counts,
+                Some(&recorded.unwrap_or_else(|| vec![0; counts.spec.len()])),
+            );
+        }
         let mut plan = self.plan(Action::Create);
         plan.writes = vec![MemberWrite::new(
             self.member,
             None,
             referents.on(request, self.member)?,
         )];
+        plan.writes[0].variant = Some(variant);
         plan.operation.referents = referents.named().collect();
         plan.operation.seed = Some(seed);
         Ok(plan)
     }
 
-    pub(crate) fn update(&self, change: Change) -> Plan {
+    pub(crate) fn update(&self, change: Change, variant: Variant) -> Plan {
         let mut plan = self.plan(Action::Replace(change));
+        plan.writes
+            .iter_mut()
+            .for_each(|write| write.variant = Some(variant.clone()));
         plan.is_conditional = true;
         plan
     }

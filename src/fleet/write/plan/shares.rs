@@ -8,7 +8,9 @@ use super::planned::Plan;
 use super::variants::Transition;
 use crate::api::{ApiError, object};
 use crate::fleet::binding::placement::PLACEMENT;
-use crate::fleet::binding::split::{Counts, Division, Holder, SPLIT, Split, is_split};
+use crate::fleet::binding::split::{
+    Counts, Division, Holder, SPLIT, Split, UNSPLITTABLE, is_split,
+};
 use crate::fleet::write::operation::Action;
 use crate::fleet::write::request::WriteRequest;
 
@@ -27,11 +29,7 @@ pub(super) fn counts(
         return Ok(None);
     }
     match request.scope.counts(request.target(), kind) {
-        None if !was_split => Err(refusal(
-            request,
-            after,
-            "only a kind with a `scale` subresource, or a HorizontalPodAutoscaler, can be split",
-        )),
+        None if !was_split => Err(refusal(request, after, UNSPLITTABLE)),
         counts => Ok(counts),
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::adoption::{self, Marking};
 use super::planned::Plan;
 use super::variants::{self, Transition};
-use super::{create, rebind, scale, shares, targets};
+use super::{create, rebind, scale, shares, split_advice, targets};
 use crate::api::media::Format;
 use crate::api::object::LAST_APPLIED;
 use crate::api::{ApiError, Verb, object};
@@ -16,6 +16,7 @@ use crate::fleet::binding::last_applied;
 use crate::fleet::binding::mark::{MANAGED, MARK, Mark};
 use crate::fleet::binding::member_fields::{self, MemberFields};
 use crate::fleet::binding::placement::PLACEMENT;
+use crate::fleet::binding::split::SPLIT;
 use crate::fleet::change::{Change, PatchedFields, TypeInfo};
 use crate::fleet::object::{applied, references};
 use crate::fleet::write::current::CurrentObject;
@@ -183,6 +184,12 @@ pub(crate) async fn plan(
             .iter_mut()
             .for_each(|seed| fresh.stamp(seed));
         plan.operation.mark = Some(fresh.text());
+    }
+    if is_to_object && seen["spec"] != wanted["spec"]
+        || seen["metadata"]["annotations"][SPLIT] != wanted["metadata"]["annotations"][SPLIT]
+    {
+        let advice = Box::pin(split_advice::warnings(request, &plan, &wanted)).await;
+        plan.warnings.extend(advice);
     }
     Ok(plan)
 }

@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use super::Failure;
 use crate::api::limits;
-use crate::cli::Failure;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
