@@ -18,6 +18,10 @@ use crate::api::skim::Splice;
 use crate::api::split::ListReader;
 use crate::api::{self, ApiError, Body, Parsed, Query, Target};
 use crate::convert::{Destination, Family, Form, Registry};
+use crate::fleet::binding::Candidate;
+use crate::fleet::binding::overrides::displaced;
+use crate::fleet::binding::overriding::Overriding;
+use crate::fleet::binding::split::{Counts, Totals};
 use crate::schema::{self, Release};
 use crate::{fleet, patch};
 
@@ -139,6 +143,32 @@ pub fn patches(data: &[u8]) {
             patch::three_way(&change, &patched, &object, shape.as_ref());
         }
     }
+}
+
+/// The input is `[OBJECT, ENTRIES]`. A mark, a split and overrides may be any text on a copy.
+pub fn overrides(data: &[u8]) {
+    let Ok([object, entries]) = serde_json::from_slice::<[Value; 2]>(data) else {
+        return;
+    };
+    let labels = [("region".to_owned(), "eu".to_owned())].into();
+    let member = Candidate {
+        name: "east",
+        labels: &labels,
+        fleets: &[],
+        read_only: false,
+    };
+    let entries = entries.to_string();
+    let variant = Overriding::of(&[], Default::default(), &object, Some(&entries));
+    let variant = variant
+        .and_then(|it| it.variant(&member))
+        .unwrap_or_default();
+    let copy = variant.to_member(object.clone(), None).unwrap_or(object);
+    let written = variant.from_member(copy.clone());
+    assert!(!displaced::has_records(&written), "{written}");
+    let _ = variant.to_member_applied(written, Some(&copy), "manager");
+    displaced::rescale(&mut copy.clone());
+    let counts = Counts::of_built_in("apps", "Deployment").expect("it has replicas");
+    Totals::of(counts, "Deployment", &[("east", &copy)], &["west"]).spec();
 }
 
 /// The input is a rule file, a line `===`, and an object to convert by it.

@@ -132,3 +132,8 @@ fn rules() {
 fn conversions() {
     run("conversions", super::conversions, 40);
 }
+
+#[test]
+fn overrides() {
+    run("overrides", super::overrides, 2000);
+}

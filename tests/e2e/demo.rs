@@ -43,6 +43,11 @@ fn the_demo_shows_both_members_and_leaves_nothing_behind() {
         "{shown}"
     );
 
+    assert!(
+        compact(new).contains(&"web@new 4 mirror.example.com/hub/library/nginx:1.27".to_owned()),
+        "{shown}"
+    );
+
     // What it suggests trying works.
     let after = |start: &str| {
         shown

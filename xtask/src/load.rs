@@ -51,6 +51,8 @@ enum Row {
     Catalog,
     /// A list merged from three members
     Merging,
+    /// Merged lists of overridden and of split objects
+    Differing,
     /// Memory during an unpaged list
     Streaming,
     /// Writes to three members
@@ -100,6 +102,7 @@ impl Row {
             Self::Translation => rows::translation::measure(stage, report),
             Self::Catalog => rows::catalog::measure(stage, report),
             Self::Merging => rows::lists::merged(stage, report),
+            Self::Differing => rows::lists::differing(stage, report),
             Self::Streaming => rows::lists::unpaged(stage, report),
             Self::Writing => rows::writing::measure(stage, report),
             Self::Watching => rows::watching::measure(stage, report),

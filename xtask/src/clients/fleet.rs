@@ -52,6 +52,10 @@ impl Fleet {
             "apiVersion": "kubemeld.io/v1",
             "metricsListen": metrics.address().to_string(),
             "members": [{"name": "old"}, {"name": "new"}],
+            "overrides": [
+                {"images": {"docker.io/library": "${member.name}.example"}, "ingressClasses": {"internal": "${member.name}"}},
+                {"match": {"kind": "ConfigMap", "name": "settings"}, "patch": {"data": {"member": "${member.name}"}}},
+            ],
         });
         fs::write(folder.path().join("config"), config.to_string())?;
         let proxy = binary::serve(kubemeld, folder.path(), &["--config", "config"], None)?;
@@ -124,7 +128,11 @@ impl Scope {
         self.expect(
             &web,
             "/spec/template/spec/containers/0/image",
-            &json!(image),
+            &json!(if self.path == "/" {
+                format!("$MEMBER.example/{image}")
+            } else {
+                image
+            }),
         )?;
         self.expect(
             &ingress(namespace, "web"),
@@ -134,14 +142,16 @@ impl Scope {
     }
 
     /// Checks that the scope's members have `want` at a JSON pointer, and the others no such object.
+    /// `$MEMBER` in a text stands for the member's name.
     pub(super) fn expect(&self, path: &str, pointer: &str, want: &Value) -> Result<()> {
         for (member, is_in_scope) in &self.members {
             let object = stored(member, path)?;
             let found = object
                 .as_ref()
                 .map(|it| it.pointer(pointer).unwrap_or(&Value::Null));
-            let want = is_in_scope.then_some(want);
             let member = &member.access().name;
+            let own = want.as_str().map(|it| json!(it.replace("$MEMBER", member)));
+            let want = is_in_scope.then_some(own.as_ref().unwrap_or(want));
             ensure!(
                 found == want,
                 "{pointer} of {path} on {member} is {found:?}, not {want:?}"

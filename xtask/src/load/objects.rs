@@ -97,6 +97,16 @@ fn replica_set(number: usize) -> Value {
     })
 }
 
+/// Six replicas of the pods above, as `kubectl apply` leaves them.
+pub(super) fn deployment(number: usize, annotations: &Value) -> Value {
+    let mut spec = replica_set(number)["spec"].take();
+    spec["replicas"] = 6.into();
+    let metadata = json!({"name": name(number), "annotations": annotations});
+    applied(
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}),
+    )
+}
+
 /// One host with TLS and two paths, as `kubectl apply` leaves it.
 pub(super) fn ingress(api_version: &str, name: &str) -> Value {
     let path = |path: &str, service: &str| match api_version {

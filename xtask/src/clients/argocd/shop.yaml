@@ -14,7 +14,9 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: web}
+metadata:
+  name: web
+  annotations: {kubemeld.io/split: even}
 spec:
   selector:
     matchLabels: {app: web}

@@ -1,6 +1,7 @@
-//! Lists of pods merged from three members: their time, and the memory that they take.
+//! Lists merged from three members: their time, and the memory that they take.
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
 use crate::lab;
 use crate::lab::release::{V1_17, V1_25, V1_34};
@@ -61,6 +62,57 @@ pub(in crate::load) fn merged(stage: &Stage, report: &mut Report) -> Result<()> 
         "×",
         Bound::AtMost(1.2),
     );
+    Ok(())
+}
+
+/// The same Deployments in three namespaces: plain, with an image that every member overrides, and split.
+pub(in crate::load) fn differing(stage: &Stage, report: &mut Report) -> Result<()> {
+    let members = stage.members_with([V1_17, V1_25, V1_34], "differing")?;
+    let proxy = Proxy::start(stage, &members.each_ref().map(|it| it.admin()), &[])?;
+    let (fleet, count) = (proxy.fleet()?, stage.count(500));
+    let images = json!([{"images": {"registry.example.com": "${member.name}.example.com"}}]);
+    let contender = |name: &'static str, annotations: Value| -> Result<Contender<'_>> {
+        let path = objects::path("apps/v1", name, "deployments");
+        objects::create_namespace(&fleet.access, name)?;
+        objects::create(
+            &fleet.access,
+            &path,
+            (0..count).map(|number| objects::deployment(number, &annotations)),
+        )?;
+        let is_as_written = |reply: &[u8]| {
+            let list: Value = serde_json::from_slice(reply).unwrap_or_default();
+            let reads_back = |(number, item): (usize, &Value)| {
+                let written = objects::deployment(number, &annotations);
+                ["/spec/replicas", "/spec/template/spec/containers/0/image"]
+                    .iter()
+                    .all(|it| item.pointer(it) == written.pointer(it))
+            };
+            list["items"]
+                .as_array()
+                .is_some_and(|all| all.len() == count && all.iter().enumerate().all(reads_back))
+        };
+        fleet.contender(name, &Job::get(&path, 1, 4), is_as_written)
+    };
+    let contenders = [
+        contender("plain", json!({}))?,
+        contender(
+            "overridden",
+            json!({"kubemeld.io/overrides": images.to_string()}),
+        )?,
+        contender("split", json!({"kubemeld.io/split": "even"}))?,
+    ];
+    let samples = stage.compare(&contenders)?;
+    let work = format!("Merged list of {count} Deployments");
+    report.samples(&work, &contenders, &samples);
+    for ((name, _), sample) in contenders.iter().zip(&samples).skip(1) {
+        let what = format!("{work}, {name}: CPU against plain");
+        report.target(
+            &what,
+            sample.cpu_against(&samples[0]),
+            "×",
+            Bound::AtMost(1.5),
+        );
+    }
     Ok(())
 }
 
