@@ -1,5 +1,7 @@
 //! Lists: order, pages, selectors and forms.
 
+use std::io::Read;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::*;
@@ -199,7 +201,7 @@ fn a_table_has_the_columns_of_every_release() {
     assert!(!titles(&table(&pair.old, "")).contains(&"Status"));
     assert_eq!(
         titles(&merged),
-        [titles(&newest), vec!["Clusters"]].concat()
+        [titles(&newest), vec!["Readiness", "Clusters"]].concat()
     );
     assert_eq!(column(&merged, "Status"), ["<unknown>", "Running"]);
     assert_eq!(column(&merged, "Completions"), ["0/3", "0/3"]);
@@ -225,6 +227,37 @@ fn a_table_has_the_columns_of_every_release() {
         .send()
         .ok();
     assert_eq!(column(&merged, "Class"), ["edge"]);
+}
+
+#[test]
+fn only_a_long_list_is_compressed_and_only_for_a_client_that_accepts_it() {
+    let pair = Pair::start();
+    for (member, name) in [(&pair.old, "a"), (&pair.new, "b")] {
+        let data = json!({"value": name.repeat(200_000)});
+        let metadata = json!({"name": name, "labels": {"ours": "long"}});
+        let map = json!({"metadata": metadata, "data": data});
+        member.post(&pair.path("configmaps"), &map).ok();
+    }
+    pair.set(&pair.new, "c", "short");
+    let get = |query: &str, coding: &str| {
+        let request = pair.fleet.request("GET", &pair.maps(query));
+        request.header("accept-encoding", coding).send()
+    };
+
+    let (packed, plain) = (get("", "gzip"), get("", "gzip;q=0"));
+    assert_eq!(packed.header("content-encoding"), Some("gzip"));
+    assert_eq!(plain.header("content-encoding"), None);
+    assert!(packed.body.len() < plain.body.len() / 10);
+    let mut unpacked = String::new();
+    flate2::read::GzDecoder::new(&packed.body[..])
+        .read_to_string(&mut unpacked)
+        .unwrap();
+    assert_eq!(plain.names(), ["a", "b", "c"]);
+    assert!(serde_json::from_str::<Value>(&unpacked).unwrap()["items"] == plain.ok()["items"]);
+
+    let short = get("fieldSelector=metadata.name%3Dc", "gzip");
+    assert_eq!(short.header("content-encoding"), None);
+    assert_eq!(short.names(), ["c"]);
 }
 
 #[test]

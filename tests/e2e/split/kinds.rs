@@ -73,8 +73,25 @@ fn a_custom_resource_is_split_at_the_paths_of_its_scale() {
 
 #[test]
 fn a_split_autoscaler_scales_each_member_and_the_fleet_shows_the_sum() {
-    let shop = Shop::open();
-    let kubectl = shop.kubectl(V1_34);
+    // The shared members run no autoscaler, which would edit other tests' objects.
+    let start = |release: Release, name: &str| {
+        let member = Spec::new(release).start().unwrap();
+        let (access, folder) = (member.admin().named(name), lab::scratch(name).unwrap());
+        let kubeconfig = folder.path().join("kubeconfig");
+        lab::write_kubeconfig(&kubeconfig, &[&access]).unwrap();
+        let controller = lab::controller_manager(release, &kubeconfig, "horizontalpodautoscaling");
+        (access, controller.unwrap(), member, folder)
+    };
+    let (east, west) = (start(V1_17, "east"), start(V1_34, "west"));
+    let proxy = Proxy::start(&[&east.0, &west.0], &[]);
+    let namespace = proxy.fleet().namespace("shop");
+    let kubectl = proxy.kubectl(V1_34).namespace(&namespace);
+    let get = |objects: &str, path: &str| {
+        let printed = kubectl.ok(&format!(
+            "get {objects} --no-headers -o custom-columns=X:{path}"
+        ));
+        compact(&printed)
+    };
     kubectl
         .stdin(web("east=1,west=2", Value::Null))
         .ok("apply -f -");
@@ -94,14 +111,21 @@ fn a_split_autoscaler_scales_each_member_and_the_fleet_shows_the_sum() {
             .contains("minReplicas to at least 2")
     );
     autoscaler(6).ok("apply -f -");
-    assert_eq!(shop.on_each("hpa/web", ".spec.minReplicas"), ["2", "4"]);
-    assert_eq!(shop.on_each("hpa/web", ".spec.maxReplicas"), ["4", "8"]);
-    assert_eq!(shop.shown("hpa/web", ".spec.maxReplicas"), "12");
+    let all = "web web@east web@west";
+    assert_eq!(
+        get(&format!("hpa {all}"), ".spec.minReplicas"),
+        ["6", "2", "4"]
+    );
+    assert_eq!(
+        get(&format!("hpa {all}"), ".spec.maxReplicas"),
+        ["12", "4", "8"]
+    );
     assert!(compact(&kubectl.ok("get hpa"))[1].contains(" 6 12 "));
     assert!(autoscaler(6).ok("apply -f -").contains("unchanged"));
-    eventually_eq(|| shop.on_each("deploy/web", REPLICAS), ["2", "4"]);
-    assert_eq!(shop.shown("deploy/web", REPLICAS), "6");
-    shop.assert_no_drift();
+    eventually_eq(|| get(&format!("deploy {all}"), REPLICAS), ["6", "2", "4"]);
+    kubemeld()
+        .env("KUBECONFIG", proxy.kubeconfig())
+        .ok(&format!("diff -n {namespace}"));
 
     kubectl.ok("scale deploy web@east --replicas=0");
     assert!(
