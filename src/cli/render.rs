@@ -121,10 +121,11 @@ async fn own_fleet(config: &Config, context: &str) -> Result<Fleet, Failure> {
             "the config has no fleet {context:?}; use fleet or fleets/NAME"
         ))
     })?;
-    let roster = Roster::start(
-        &server::all_members(config).await?,
-        crate::rules::load(&config.rules)?,
-    );
+    let members = server::all_members(config).await?;
+    for warning in config.override_warnings(&members) {
+        output::note(&format!("warning: {warning}"));
+    }
+    let roster = Roster::start(&members, crate::rules::load(&config.rules)?);
     roster.settled().await;
     Ok(server::fleet_without_journal(scope, config, &roster).await?)
 }

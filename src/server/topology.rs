@@ -32,6 +32,10 @@ impl Topology {
         previous: Option<&Self>,
         draining: &CancellationToken,
     ) -> Self {
+        let members: Vec<_> = roster.all().iter().map(|it| it.config.clone()).collect();
+        for warning in config.override_warnings(&members) {
+            tracing::warn!("{warning}");
+        }
         let fleets = config
             .scopes()
             .map(|fleet| Definition::fleet(fleet, &config, &roster));

@@ -143,9 +143,12 @@ fn a_split_that_cannot_be_made_is_a_422() {
     let shop = Shop::open();
     let deployments = format!("/apis/apps/v1/namespaces/{}/deployments", shop.namespace);
     for (split, replicas, words) in [
-        ("half", 2, "`even`"),
-        ("north=1", 2, "east, west"),
-        ("even", -1, "between 0"),
+        ("half", json!(2), "`even`"),
+        ("north=1", json!(2), "east, west"),
+        ("even", json!(-1), "between 0"),
+        ("even", json!("6"), "whole number"),
+        ("even", json!(1.5), "whole number"),
+        ("even", json!(u64::MAX), "whole number"),
     ] {
         let refusal = shop
             .proxy
@@ -154,6 +157,24 @@ fn a_split_that_cannot_be_made_is_a_422() {
             .fails(422);
         assert!(refusal.contains(words), "{refusal}");
     }
+    let kubectl = shop.kubectl(V1_34);
+    kubectl.stdin(web("even", 4)).ok("create -f -");
+    for line in [
+        "apply --validate=false -f -",
+        "apply --validate=false --server-side --force-conflicts -f -",
+        "replace --validate=false -f -",
+        r#"patch deploy web --type merge -p '{"spec":{"replicas":"6"}}'"#,
+        r#"patch deploy web --subresource scale --type merge -p '{"spec":{"replicas":"6"}}'"#,
+    ] {
+        kubectl.stdin(web("even", "6")).fails(line);
+        assert_eq!(shop.on_each("deploy/web", REPLICAS), ["2", "2"], "{line}");
+    }
+    let render = |manifest: Value| shop.kubemeld().stdin(manifest).fails("render -f -");
+    assert!(render(web("even", "6")).contains("whole number"));
+    let mut misspelled = web("even", 6);
+    misspelled["kind"] = "deployment".into();
+    assert!(render(misspelled).contains("check the spelling"));
+
     let map = json!({"metadata": {"name": "motd", "annotations": {"kubemeld.io/split": "even"}}});
     assert!(
         shop.proxy

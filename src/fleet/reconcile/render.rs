@@ -168,9 +168,13 @@ fn shares(
     let Some(text) = object::annotation(manifest, SPLIT).filter(|_| !members.is_empty()) else {
         return Ok(vec![Vec::new(); members.len()]);
     };
-    let counts = &scope
-        .counts(target, manifest["kind"].as_str().unwrap_or_default())
-        .ok_or(UNSPLITTABLE)?;
+    let kind = manifest["kind"].as_str().unwrap_or_default();
+    let is_served = scope.members.iter().any(|member| !member.lacks(target));
+    let counts = &scope.counts(target, kind).ok_or(match is_served {
+        true => UNSPLITTABLE,
+        false => "no member serves this kind and version, so its replicas cannot be found; check the spelling, or apply its CRD first",
+    })?;
+    counts.check(manifest)?;
     let holder = |member: &MemberId| Holder {
         name: scope.member_name(*member),
         is_selected: true,

@@ -110,6 +110,8 @@ fn a_mistake_in_the_config_stops_check_and_the_start() {
             && doubts.contains("overrides[1]: the selector has the key"),
         "{doubts}"
     );
+    let mut shop = Shop::with_config("overrides: [{members: WEST, images: {a: b}}]");
+    shop.proxy.wait_for("overrides[0]: it selects none");
 }
 
 #[test]

@@ -102,6 +102,21 @@ impl Counts {
         )
     }
 
+    /// Refuses a value that is no whole number. A share takes its place, so no member would see it.
+    pub(crate) fn check(&self, object: &Value) -> Result<(), String> {
+        let is_mistyped = |path: &&Path| {
+            let value = path.iter().fold(object, |place, key| &place[key]);
+            !value.is_null() && !value.is_i64()
+        };
+        match self.spec.iter().find(is_mistyped) {
+            Some(path) => Err(format!(
+                "{} cannot be divided; write it as a whole number, without quotes",
+                path.join(".")
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// The replicas that there are, as `scale` reports them.
     pub(crate) fn present(&self, object: &Value) -> i64 {
         number(object, &self.status).unwrap_or_default()

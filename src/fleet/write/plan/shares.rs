@@ -48,6 +48,9 @@ pub(super) fn assign(
         .map(Split::parse)
         .transpose()
         .map_err(|why| refusal(request, after, &why))?;
+    counts
+        .check(sent)
+        .map_err(|why| refusal(request, after, &why))?;
     let differs = |key: &str| {
         before.is_none_or(|it| object::annotation(it, key) != object::annotation(after, key))
     };
