@@ -38,6 +38,17 @@ groups:
         annotations:
           summary: An acknowledged write could not be replayed, and waits for a person.
           description: "`kubemeld status` lists it, and `kubemeld sync` settles it."
+      - alert: KubemeldRolloutStuck
+        expr: |
+          max by (scope, phase) (
+            kubemeld_rollout_waiting_seconds{phase="stopped"} > 300
+              or kubemeld_rollout_waiting_seconds{phase="progressing"} > 1800
+              or kubemeld_rollout_waiting_seconds{phase="approval"} > 86400)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A rollout at {{ $labels.scope }} does not get past its gate ({{ $labels.phase }}).
+          description: "`kubemeld rollout status` says what it waits for. Correct the change, promote it or abort it."
       - alert: KubemeldMemoryBudgetExhausted
         expr: sum(rate(kubemeld_memory_refusals_total[5m])) > 0
         for: 15m

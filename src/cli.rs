@@ -11,6 +11,7 @@ mod members;
 mod output;
 mod render;
 mod retire;
+mod rollout;
 mod rules;
 mod running;
 mod serve;
@@ -46,6 +47,8 @@ enum Command {
     Diff(diff::Args),
     /// Bring the other members' managed objects in line with one member's
     Sync(sync::Args),
+    /// Show, promote or abort the changes that wait at a stage's gate
+    Rollout(rollout::Args),
     /// Show what each member would get of some manifests, translated and overridden
     Render(render::Args),
     /// Drop the writes that wait for a member which is gone for good
@@ -78,6 +81,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Status(args) => block_on(status::run(args)),
         Command::Diff(args) => block_on(diff::run(args)),
         Command::Sync(args) => block_on(sync::run(args)),
+        Command::Rollout(args) => block_on(rollout::run(args)),
         Command::Render(args) => block_on(render::run(args)),
         Command::Retire(args) => block_on(retire::run(args)),
         Command::Versions(args) => block_on(versions::run(args)),

@@ -17,6 +17,7 @@ mod overrides;
 mod policy;
 mod scopes;
 mod secrets;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod timeouts;
@@ -132,13 +133,13 @@ impl Config {
             }
         }
         let found = members::resolve(flags, &file, &defaults, &mut problems);
-        let root = scopes::root(&found, &defaults.policy);
         // Members from Secrets are not known yet, so any name or selector may come to match.
         let complete: &[MemberConfig] = if found.secret_sources.is_empty() {
             &found.members
         } else {
             &[]
         };
+        let root = scopes::root(&file, &found, complete, &defaults.policy, &mut problems);
         let fleets = scopes::fleets(&file, complete, &defaults.policy, &mut problems);
         overrides::check(&file, &fleets, &found.members, &mut problems);
         let authentication = file.authentication.as_ref().map(|keys| {

@@ -14,8 +14,10 @@ mod format;
 mod lease;
 mod local_lock;
 mod pending;
+mod rollout;
 mod seal;
 mod secrets;
+mod staging;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -34,9 +36,11 @@ pub(crate) use error::JournalError;
 pub(crate) use format::TargetV1;
 use lease::Lease;
 use local_lock::{LocalLock, LocalLocks};
-pub(crate) use pending::PendingIndex;
 use pending::PendingTracker;
+pub(crate) use pending::{Lack, PendingIndex};
+pub(crate) use rollout::Rollout;
 use seal::Seal;
+pub(crate) use staging::{Approval, Role, Staging};
 use store::Store;
 
 /// One entry's record, before it is compressed: a few times the largest request.
@@ -158,6 +162,11 @@ impl Journal {
         self.pending_index.subscribe()
     }
 
+    /// The change that was recorded with an entry, which never changes and so needs no lock.
+    pub(crate) async fn work(&self, entry: &Entry) -> Result<Vec<u8>, JournalError> {
+        self.store.work(entry).await
+    }
+
     /// Has the next look for entries to replay taken at once.
     pub(crate) fn call_for_replay(&self) {
         self.replay.notify_one();
@@ -167,11 +176,12 @@ impl Journal {
         self.replay.notified().await;
     }
 
-    /// A line for each member that is owed writes, for the start and the exit of the process.
+    /// A line for each member that is owed writes and for each rollout, for the start and the exit of the process.
     pub(crate) async fn summary(&self) -> Result<Vec<String>, JournalError> {
         let entries = self.entries().await?;
         let mut counts: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
-        for (member, state) in entries.iter().flat_map(|entry| &entry.deliveries) {
+        let deliveries = entries.iter().flat_map(|entry| &entry.deliveries);
+        for (member, state) in deliveries.filter(|(_, it)| **it != DeliveryState::Staged) {
             let (pending, held) = counts.entry(member).or_default();
             *(if matches!(state, DeliveryState::Held(_)) {
                 held
@@ -184,7 +194,13 @@ impl Journal {
                 "Writes for member {member}: {pending} pending, {held} held. See `kubemeld status`."
             )
         };
-        Ok(counts.into_iter().map(line).collect())
+        let rollouts = Rollout::all(&entries).into_iter().map(|rollout| {
+            format!(
+                "A rollout waits: {rollout} has yet to reach {}. It goes on only while `kubemeld serve` runs. See `kubemeld rollout status`.",
+                rollout.waiting_members().join(", ")
+            )
+        });
+        Ok(counts.into_iter().map(line).chain(rollouts).collect())
     }
 
     /// Begins to observe the object that [`object_key`] names.
@@ -207,14 +223,25 @@ impl Journal {
 
     /// Gives up an entry's write to one member, because a person has settled it.
     pub(crate) async fn dismiss(&self, entry: &Entry, member: &str) -> Result<(), JournalError> {
+        self.edit(entry, |entry| drop(entry.deliveries.shift_remove(member)))
+            .await
+    }
+
+    /// Edits an entry as it is under its object's lock, unless it has been cleared by then.
+    pub(crate) async fn edit(
+        &self,
+        entry: &Entry,
+        edit: impl FnOnce(&mut Entry),
+    ) -> Result<(), JournalError> {
         let lock = self.lock_to_settle(entry).await?;
-        let current = lock.own_entries().find(|current| current.id == entry.id);
-        let settled = match current {
-            Some(current) => lock.settle(current, member, None).await,
-            None => Ok(()),
-        };
+        let mut edited = Ok(());
+        if let Some(current) = lock.own_entries().find(|current| current.id == entry.id) {
+            let mut current = Entry::clone(current);
+            edit(&mut current);
+            edited = lock.revise(&current).await;
+        }
         lock.release().await;
-        settled
+        edited
     }
 }
 
@@ -258,7 +285,11 @@ impl<'a> Ticket<'a> {
         let lease = store.lease(object).await?;
         Ok(ObjectLock {
             journal: self.journal,
-            entries: store.entries((!all).then_some(object)).await?,
+            entries: match (all, self.journal.is_shared()) {
+                // The write reads copies by the index, which must have what other replicas have staged.
+                (true, true) => self.journal.survey().await?,
+                _ => store.entries((!all).then_some(object)).await?,
+            },
             lease,
             is_undisturbed: self.is_undisturbed(),
             local: self.local,
@@ -283,6 +314,14 @@ impl ObjectLock<'_> {
             .filter(|entry| entry.object() == self.local.object)
     }
 
+    /// The entries of the locked object that are in the same rollout as `entry`.
+    pub(crate) fn rollout_entries(&self, entry: &Entry) -> Vec<Arc<Entry>> {
+        let own = self.own_entries().filter(|it| it.is_to(&entry.target));
+        own.filter(|it| it.is_in_rollout_of(entry))
+            .cloned()
+            .collect()
+    }
+
     /// Fails if this replica has stalled for so long that another may have the object.
     pub(crate) fn check(&self) -> Result<(), JournalError> {
         self.lease.as_ref().map_or(Ok(()), Lease::check)
@@ -305,6 +344,9 @@ impl ObjectLock<'_> {
             .fetch_max(least, Ordering::Relaxed);
         entry.number(self.journal.last_sequence.fetch_add(1, Ordering::Relaxed));
         self.journal.store.insert(&entry, work).await?;
+        if entry.staging.is_some() {
+            self.journal.pending_index.revise(&entry);
+        }
         Ok(entry)
     }
 
@@ -343,16 +385,12 @@ impl ObjectLock<'_> {
         }
     }
 
-    /// The change that was recorded with an entry.
-    pub(crate) async fn work(&self, entry: &Entry) -> Result<Vec<u8>, JournalError> {
-        self.journal.store.work(entry).await
-    }
-
-    /// Stores which members still lack an entry's write, and clears the entry if none does.
+    /// Stores which members still lack an entry's write, and clears the entry if none does and it
+    /// is in no rollout.
     pub(crate) async fn revise(&self, entry: &Entry) -> Result<(), JournalError> {
         self.check()?;
         let store = &self.journal.store;
-        match entry.deliveries.is_empty() {
+        match entry.deliveries.is_empty() && entry.staging.is_none() {
             true => store.remove(entry).await?,
             false => store.update(entry).await?,
         }

@@ -44,6 +44,15 @@ const GROUPS: [(&str, &[Examples]); 4] = [
                 &["sync --from east -n shop", "sync --from east --prune"],
             ),
             (
+                "rollout",
+                &[
+                    "rollout status -n shop --watch",
+                    "rollout promote -n shop",
+                    "rollout promote --all --yes",
+                    "rollout abort -n shop",
+                ],
+            ),
+            (
                 "render",
                 &[
                     "render -f web.yaml",

@@ -50,3 +50,18 @@ pub(super) fn table(rows: &[Vec<String>]) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+/// A [`table`] of a heading and its rows.
+pub(super) fn table_of(heading: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let heading = heading.iter().map(|it| (*it).to_owned()).collect();
+    table(&[heading].into_iter().chain(rows).collect::<Vec<_>>())
+}
+
+/// A length of time in one unit, such as `90s` or `3h`.
+pub(super) fn age(seconds: u64) -> String {
+    match seconds {
+        ..120 => format!("{seconds}s"),
+        120..7200 => format!("{}m", seconds / 60),
+        _ => format!("{}h", seconds / 3600),
+    }
+}

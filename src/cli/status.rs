@@ -9,6 +9,7 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::output::{age, table_of};
 use super::{Failure, output, running};
 use crate::api::Query;
 use crate::fleet::reconcile::PREFIX;
@@ -95,7 +96,7 @@ fn text(status: &Status) -> String {
         ]
     };
     let heading = ["MEMBER", "RELEASE", "LATENCY", "WAITING", "HELD", "HEALTH"];
-    let mut text = table(&heading, status.members.iter().map(row));
+    let mut text = table_of(&heading, status.members.iter().map(row));
     if !status.pending.is_empty() {
         text += &format!("\n{}", pending_table(&status.pending));
     }
@@ -118,7 +119,7 @@ fn dormant_table(dormant: &[DormantFields]) -> String {
     };
     format!(
         "\n{}\nThese retained fields can now take effect: `kubemeld sync --from MEMBER` writes them.\n",
-        table(
+        table_of(
             &["MEMBER", "OBJECT", "RETAINED FIELDS"],
             dormant.iter().map(row)
         )
@@ -139,7 +140,7 @@ fn removed_table(uses: &[RemovedVersionUse]) -> String {
         ]
     };
     let heading = ["STILL USED", "REMOVED IN", "USER", "CLIENT", "REQUESTS"];
-    format!("\n{}", table(&heading, uses.iter().map(row)))
+    format!("\n{}", table_of(&heading, uses.iter().map(row)))
 }
 
 pub(super) fn pending_table(pending: &[Pending]) -> String {
@@ -155,21 +156,8 @@ pub(super) fn pending_table(pending: &[Pending]) -> String {
                 .map_or_else(|| "waiting".to_owned(), |why| format!("held: {why}")),
         ]
     };
-    table(
+    table_of(
         &["MEMBER", "WRITE", "USER", "AGE", "STATE"],
         pending.iter().map(row),
     )
-}
-
-fn table(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let heading = heading.iter().map(|title| (*title).to_owned()).collect();
-    output::table(&[heading].into_iter().chain(rows).collect::<Vec<_>>())
-}
-
-fn age(seconds: u64) -> String {
-    match seconds {
-        ..120 => format!("{seconds}s"),
-        120..7200 => format!("{}m", seconds / 60),
-        _ => format!("{}h", seconds / 3600),
-    }
 }

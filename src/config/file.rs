@@ -13,6 +13,7 @@ use super::limits::Limits;
 use super::origin::{Origin, read_small};
 use super::policy::{Marks, MemberFields, PolicyChoices};
 use super::secrets::SecretsEntry;
+use super::stages::StageKeys;
 use super::timeouts::TimeoutKeys;
 use crate::api::yaml;
 use crate::catalog::Advertise;
@@ -121,6 +122,12 @@ with_policy! {
         /// How managed objects differ on some members, in the order in which the entries are made.
         #[serde(default)]
         pub(super) overrides: Vec<Entry>,
+        /// The stages that a change through / goes through, in order. Members in none form the last.
+        #[serde(default)]
+        pub(super) stages: Vec<StageKeys>,
+        /// The users whose writes through / are not staged, such as controllers.
+        #[serde(default)]
+        pub(super) exempt: Vec<String>,
         #[serde(skip)]
         pub(super) origin: Origin,
     }
@@ -155,6 +162,12 @@ with_policy! {
         /// Overrides for the objects that are created at this fleet. They follow the top-level ones.
         #[serde(default)]
         pub(super) overrides: Vec<Entry>,
+        /// The stages that a change through this fleet goes through, in order. Members in none form the last.
+        #[serde(default)]
+        pub(super) stages: Vec<StageKeys>,
+        /// The users whose writes through this fleet are not staged, such as controllers.
+        #[serde(default)]
+        pub(super) exempt: Vec<String>,
     }
 }
 

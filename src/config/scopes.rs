@@ -4,9 +4,10 @@ use super::error::ConfigError;
 use super::file::{File, FleetEntry};
 use super::member::MemberConfig;
 use super::members::Found;
-use super::names;
 use super::policy::{PolicyChoices, ScopePolicy};
+use super::{names, stages};
 use crate::api::selector::LabelSelector;
+use crate::fleet::Stages;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ScopeConfig {
@@ -14,6 +15,7 @@ pub(crate) struct ScopeConfig {
     pub(crate) path: String,
     selection: Selection,
     pub(crate) policy: ScopePolicy,
+    pub(crate) stages: Stages,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +54,13 @@ impl ScopeConfig {
     }
 }
 
-pub(super) fn root(found: &Found, defaults: &PolicyChoices) -> ScopeConfig {
+pub(super) fn root(
+    file: &File,
+    found: &Found,
+    members: &[MemberConfig],
+    defaults: &PolicyChoices,
+    problems: &mut ConfigError,
+) -> ScopeConfig {
     const UNCHOSEN: &str = "/ is read-only, because it is every context of a kubeconfig, and that may include production. \
         To write to several clusters, name them: kubemeld serve --context A --context B. \
         To write to one, use its own context, which points at /clusters/NAME";
@@ -60,7 +68,20 @@ pub(super) fn root(found: &Found, defaults: &PolicyChoices) -> ScopeConfig {
         None if !found.named => defaults.clone().settle_with(Some(UNCHOSEN.to_owned())),
         _ => defaults.clone().settle("/"),
     };
+    if file.root_member.is_some() && !file.stages.is_empty() {
+        problems.add(format!(
+            "{}: with `rootMember`, / is one member; put the stages on a fleet",
+            file.origin.key("stages")
+        ));
+    }
+    let members: Vec<&MemberConfig> = members.iter().collect();
     ScopeConfig {
+        stages: stages::resolve(
+            (&file.stages, &file.exempt),
+            &file.origin.key(""),
+            &members,
+            problems,
+        ),
         path: "/".to_owned(),
         selection: Selection::Labels(LabelSelector::default()),
         policy,
@@ -95,12 +116,20 @@ pub(super) fn fleets(
         };
         let path = format!("/fleets/{name}");
         let policy = entry.policy().or(defaults).settle(&path);
-        let fleet = ScopeConfig {
+        let mut fleet = ScopeConfig {
             path,
             selection,
             policy,
+            stages: Stages::default(),
         };
-        if !members.is_empty() && !members.iter().any(|member| fleet.includes(member)) {
+        let included: Vec<&MemberConfig> = members.iter().filter(|it| fleet.includes(it)).collect();
+        fleet.stages = stages::resolve(
+            (&entry.stages, &entry.exempt),
+            &format!("{key}."),
+            &included,
+            problems,
+        );
+        if !members.is_empty() && included.is_empty() {
             problems.add(format!("{key}: it selects no member"));
         }
         fleets.push(fleet);

@@ -9,6 +9,7 @@ mod diff;
 mod list;
 pub(crate) mod pairing;
 mod patched_fields;
+pub(crate) mod superseded;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -31,6 +32,16 @@ impl Change {
         named: &PatchedFields,
     ) -> Self {
         diff::between(Some(before), Some(after), type_info, named.root()).unwrap_or_default()
+    }
+
+    /// The change between two states of an object that says what type it has.
+    pub(crate) fn of(before: &Value, after: &Value) -> Self {
+        Self::between(
+            before,
+            after,
+            &TypeInfo::of_object(before),
+            &PatchedFields::default(),
+        )
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -12,7 +12,7 @@ pub(super) mod member_label;
 pub(super) mod member_objects;
 pub(super) mod pages;
 pub(super) mod pin;
-mod progress;
+pub(super) mod progress;
 mod raw_fields;
 mod rename;
 mod render;

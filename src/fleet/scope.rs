@@ -1,4 +1,4 @@
-//! The members that a URL addresses, in their configured order, and the policy that holds there.
+//! The members that a URL addresses, by stage and then in their configured order, and the policy that holds there.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::binding::member_fields::MemberFieldRule;
 use super::binding::overrides::{Entry, Versions};
@@ -17,8 +18,9 @@ use super::members::ScopeMember;
 use super::object::departures::Departures;
 use super::object::owners::OwnerCache;
 use super::object::version::ShownVersions;
+use super::stages::Stages;
 use crate::api::{ApiError, Target, object};
-use crate::journal::Journal;
+use crate::journal::{self, Journal, Lack, Rollout};
 use crate::member::served::Resource;
 
 pub(crate) struct Scope {
@@ -43,6 +45,9 @@ pub(crate) struct Policy {
     pub(crate) member_fields: Vec<MemberFieldRule>,
     /// The overrides of the whole config file, since an object of one fleet can be written at another.
     pub(crate) overrides: Vec<Entry>,
+    pub(crate) stages: Stages,
+    /// The member that holds the Leases. It is the first in the config, so stages move no election.
+    pub(crate) arbiter: MemberId,
 }
 
 /// What a write does to an unmanaged object that has several copies.
@@ -100,6 +105,52 @@ impl Scope {
         members
             .into_iter()
             .map(|member| self.member_name(member))
+            .collect()
+    }
+
+    pub(crate) fn member_named(&self, name: &str) -> Option<MemberId> {
+        self.member_names().position(|it| it == name)
+    }
+
+    pub(crate) fn stage_of(&self, member: MemberId) -> usize {
+        let member = &self.members[member];
+        self.policy.stages.of(member.name(), &member.labels)
+    }
+
+    /// Changes with anything in the config that decides the gates of these members.
+    pub(crate) fn stages_digest(&self, members: &[String]) -> String {
+        let stages = &self.policy.stages;
+        let gate = |name: &String| match self.member_named(name).map(|it| self.stage_of(it)) {
+            Some(stage) => {
+                let (soak, approval) = (stages.soak(stage), stages.needs_approval(stage));
+                format!("{} {stage} {} {approval};", self.name, soak.as_millis())
+            }
+            None => ";".to_owned(),
+        };
+        let gates: String = members.iter().map(gate).collect();
+        format!("{:016x}", xxh3_64(gates.as_bytes()))
+    }
+
+    /// Whether the rollouts that began at `path` are this scope's. `/` has those of fleets that are gone.
+    pub(crate) fn drives(&self, path: &str) -> bool {
+        let mut fleets = self.members.iter().flat_map(|member| &member.fleets);
+        path == self.name || self.name == "/" && !fleets.any(|fleet| fleet == path)
+    }
+
+    pub(crate) fn rollouts_among(&self, entries: &[Arc<journal::Entry>]) -> Vec<Rollout> {
+        let mut rollouts = Rollout::all(entries);
+        rollouts.retain(|rollout| self.drives(&rollout.scope));
+        rollouts
+    }
+
+    /// The members whose copy of an object is not shown, because a rollout has yet to delete it.
+    pub(crate) fn awaiting_deletion(&self, object: &Target) -> Vec<MemberId> {
+        let index = self.journal.pending_index();
+        let index = index.borrow();
+        let copies = index.within(&self.name, object).into_iter();
+        let deleted = copies.filter(|(_, lack)| *lack == Lack::Deletion);
+        deleted
+            .filter_map(|([.., member], _)| self.member_named(member))
             .collect()
     }
 

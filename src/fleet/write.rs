@@ -3,6 +3,7 @@
 //! This file turns each verb into a function that plans it. [`commit`] takes every plan the same
 //! way, and [`response`] shows the result as a read would.
 
+pub(super) mod access;
 pub(super) mod commit;
 mod current;
 mod deadline;
@@ -19,6 +20,7 @@ pub(super) mod request;
 mod response;
 mod reviews;
 mod rules_review;
+pub(super) mod staging;
 #[cfg(test)]
 mod tests;
 

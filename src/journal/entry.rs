@@ -5,7 +5,9 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
+use super::staging::{Role, Staging};
 use crate::api::Target;
+use crate::member::served::is_built_in_group;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Entry {
@@ -19,6 +21,8 @@ pub(crate) struct Entry {
     pub(crate) recorded: Timestamp,
     /// How far the write has got on each member. A member that has the write is not listed.
     pub(crate) deliveries: IndexMap<String, DeliveryState>,
+    /// The write's place in a rollout, if it has one.
+    pub(crate) staging: Option<Staging>,
     /// The size of the entry's record.
     pub(super) bytes: usize,
 }
@@ -31,6 +35,8 @@ pub(crate) enum DeliveryState {
     Waiting,
     /// The member's share changes once other members are ready. This holds back no other write.
     Deferred,
+    /// The member gets the write when its rollout reaches it. This holds back no other write.
+    Staged,
     /// The write is not replayed, for this reason, and stays until a person settles it.
     Held(String),
 }
@@ -56,12 +62,58 @@ impl Entry {
             user,
             recorded,
             deliveries,
+            staging: None,
             bytes: 0,
         }
     }
 
     pub(crate) fn object(&self) -> String {
         object_key(&self.target)
+    }
+
+    /// The API group, unless it is a built-in one. Built-in kinds have moved between groups.
+    pub(super) fn custom_group(&self) -> Option<&str> {
+        Some(self.target.group.as_str()).filter(|group| !is_built_in_group(group))
+    }
+
+    /// Whether the write is to the object that `target` names, in any version.
+    pub(crate) fn is_to(&self, target: &Target) -> bool {
+        let own = &self.target;
+        (&own.name, &own.namespace, &own.resource)
+            == (&target.name, &target.namespace, &target.resource)
+            && self.custom_group() == Some(&*target.group).filter(|it| !is_built_in_group(it))
+    }
+
+    pub(crate) fn role(&self) -> Option<Role> {
+        self.staging.as_ref().map(|staging| staging.role)
+    }
+
+    pub(super) fn is_in_rollout_of(&self, other: &Self) -> bool {
+        let both = self.staging.as_ref().zip(other.staging.as_ref());
+        both.is_some_and(|(one, other)| {
+            (&one.scope, &one.namespace) == (&other.scope, &other.namespace)
+        })
+    }
+
+    /// The members that get the write when its rollout reaches them.
+    pub(crate) fn staged_for(&self) -> impl Iterator<Item = &str> {
+        let deliveries = self.deliveries.iter();
+        let staged = deliveries.filter(|(_, state)| **state == DeliveryState::Staged);
+        staged.map(|(member, _)| member.as_str())
+    }
+
+    pub(crate) fn is_staged(&self) -> bool {
+        self.staged_for().next().is_some()
+    }
+
+    pub(crate) fn is_staged_for(&self, member: &str) -> bool {
+        self.deliveries.get(member) == Some(&DeliveryState::Staged)
+    }
+
+    /// Whether the write is part of a rollout, and `member` has been given it or is being given it.
+    pub(crate) fn has_reached(&self, member: &str) -> bool {
+        let mut targets = self.staging.iter().flat_map(|staging| &staging.targets);
+        targets.any(|target| target == member) && !self.is_staged_for(member)
     }
 
     pub(crate) fn age(&self) -> Duration {

@@ -16,7 +16,10 @@ use super::{Entry, JournalError, format};
 
 pub(super) const NAME: &str = "journal.redb";
 pub(super) const KEY_NAME: &str = "journal.key";
-pub(super) const FORMAT: u64 = 1;
+/// A file has the first format until it gets an entry of a rollout, so that going back to a release
+/// without stages stays possible for those who use none.
+const FIRST_FORMAT: u64 = 1;
+pub(super) const FORMAT: u64 = 2;
 pub(super) const ABOUT: TableDefinition<&str, u64> = TableDefinition::new("about");
 const ENTRIES: TableDefinition<&str, &[u8]> = TableDefinition::new("entries");
 const WORK: TableDefinition<&str, &[u8]> = TableDefinition::new("work");
@@ -40,6 +43,7 @@ enum Task {
     Put {
         entry: Vec<u8>,
         work: Option<Vec<u8>>,
+        is_of_rollout: bool,
     },
     Remove,
     Read,
@@ -105,6 +109,7 @@ impl File {
             work: work
                 .map(|work| seal(&work_place(entry), work))
                 .transpose()?,
+            is_of_rollout: entry.staging.is_some(),
         };
         self.run(entry, task).await.map(drop)
     }
@@ -192,7 +197,15 @@ impl Keeper {
                 works.remove(id.as_str())?;
             }
             for Job { id, task, .. } in jobs {
-                if let Task::Put { entry, work } = task {
+                if let Task::Put {
+                    entry,
+                    work,
+                    is_of_rollout,
+                } = task
+                {
+                    if *is_of_rollout {
+                        transaction.open_table(ABOUT)?.insert("format", FORMAT)?;
+                    }
                     entries.insert(id.as_str(), entry.as_slice())?;
                     if let Some(work) = work {
                         works.insert(id.as_str(), work.as_slice())?;
@@ -243,7 +256,9 @@ fn create(folder: &Path) -> Result<(), redb::Error> {
         .set_cache_size(CACHE)
         .create(file.path())?;
     let transaction = database.begin_write()?;
-    transaction.open_table(ABOUT)?.insert("format", FORMAT)?;
+    transaction
+        .open_table(ABOUT)?
+        .insert("format", FIRST_FORMAT)?;
     transaction.open_table(ENTRIES)?;
     transaction.commit()?;
     drop(database);

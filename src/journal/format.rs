@@ -1,4 +1,4 @@
-//! An entry as it is stored, in version 1.
+//! An entry as it is stored, in version 1 or 2. Version 2 adds what rollouts need.
 //!
 //! These types are frozen: a release must open what every earlier one has stored. They mirror the
 //! live types, so that renaming a field of those cannot change the format. Add only optional fields.
@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{DeliveryState, Entry};
+use super::staging::Staging;
 use crate::api::Target;
 
 #[derive(Serialize, Deserialize)]
@@ -20,6 +21,8 @@ struct EntryV1 {
     #[serde(rename = "debts")]
     states: IndexMap<String, StateV1>,
     bytes: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    staging: Option<Staging>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,6 +31,7 @@ enum StateV1 {
     Sending,
     Waiting,
     Deferred,
+    Staged,
     Held(String),
 }
 
@@ -49,6 +53,7 @@ pub(super) fn encode(entry: &Entry) -> Vec<u8> {
         DeliveryState::Sending => StateV1::Sending,
         DeliveryState::Waiting => StateV1::Waiting,
         DeliveryState::Deferred => StateV1::Deferred,
+        DeliveryState::Staged => StateV1::Staged,
         DeliveryState::Held(why) => StateV1::Held(why),
     };
     let states = entry.deliveries.into_iter();
@@ -60,6 +65,7 @@ pub(super) fn encode(entry: &Entry) -> Vec<u8> {
         recorded: entry.recorded,
         states: states.map(|(member, it)| (member, state(it))).collect(),
         bytes: entry.bytes,
+        staging: entry.staging,
     };
     serde_json::to_vec(&stored).unwrap_or_default()
 }
@@ -70,6 +76,7 @@ pub(super) fn decode(json: &[u8]) -> Option<Entry> {
         StateV1::Sending => DeliveryState::Sending,
         StateV1::Waiting => DeliveryState::Waiting,
         StateV1::Deferred => DeliveryState::Deferred,
+        StateV1::Staged => DeliveryState::Staged,
         StateV1::Held(why) => DeliveryState::Held(why),
     };
     let states = stored.states.into_iter();
@@ -81,6 +88,7 @@ pub(super) fn decode(json: &[u8]) -> Option<Entry> {
         recorded: stored.recorded,
         deliveries: states.map(|(member, it)| (member, state(it))).collect(),
         bytes: stored.bytes,
+        staging: stored.staging,
     })
 }
 

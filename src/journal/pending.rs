@@ -2,7 +2,7 @@
 //!
 //! It follows this process's changes at once, and other replicas' with each survey of the journal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::sync::broadcast::{self, error::TryRecvError};
@@ -12,12 +12,23 @@ use super::{DeliveryState, Entry, JournalError, object_key};
 use crate::api::Target;
 use crate::member::served::is_built_in_group;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PendingIndex {
     /// The writes that wait and those that are held, by object.
     writes: BTreeSet<PendingWrite>,
     /// The member and the entry of each write that waits.
     waiting: BTreeSet<(String, String)>,
+    /// The entries of all rollouts, by id.
+    staged: BTreeMap<String, Arc<Entry>>,
+}
+
+/// What a copy lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lack {
+    #[default]
+    Write,
+    /// A rollout has yet to delete the copy, which is therefore not shown.
+    Deletion,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +38,9 @@ struct PendingWrite {
     member: String,
     entry: String,
     is_waiting: bool,
+    /// The scope of the rollout that the write waits in.
+    staged_at: Option<String>,
+    lack: Lack,
 }
 
 /// Keeps the index current.
@@ -88,6 +102,8 @@ impl PendingIndex {
         });
         let mut index = Self::default();
         pending.for_each(|write| index.insert(write));
+        let staged = entries.iter().filter(|entry| entry.staging.is_some());
+        index.staged = staged.map(|it| (it.id.clone(), it.clone())).collect();
         index
     }
 
@@ -132,11 +148,25 @@ impl PendingIndex {
             self.waiting.remove(&settled.queue_position());
         }
         after.iter().for_each(|write| self.insert(write.clone()));
-        before != after
+        let staged = entry.staging.is_some().then(|| Arc::new(entry.clone()));
+        let earlier = match &staged {
+            Some(staged) => self.staged.insert(entry.id.clone(), staged.clone()),
+            None => self.staged.remove(&entry.id),
+        };
+        before != after || earlier != staged
+    }
+
+    /// The entries of all rollouts, oldest first.
+    pub(crate) fn staged(&self) -> Vec<Arc<Entry>> {
+        self.staged.values().cloned().collect()
     }
 
     /// The namespace, name and member of each such copy among the objects that `target` addresses.
-    pub(crate) fn within(&self, target: &Target) -> Vec<[&str; 3]> {
+    /// A rollout's writes count only for readers at its own `scope`.
+    pub(crate) fn within(&self, scope: &str, target: &Target) -> Vec<([&str; 3], Lack)> {
+        if self.writes.is_empty() {
+            return Vec::new();
+        }
         let prefix = match target.namespace.is_some() || target.name.is_some() {
             true => object_key(target),
             false => format!("{}/", target.resource),
@@ -149,8 +179,9 @@ impl PendingIndex {
         let copies = self.starting_with(&prefix).filter(is_of_resource);
         let copies = copies.filter_map(|write| {
             let (namespace, name) = write.object.split_once('/')?.1.split_once('/')?;
-            let is_meant = target.name.as_deref().is_none_or(|asked| asked == name);
-            is_meant.then_some([namespace, name, write.member.as_str()])
+            let is_meant = target.name.as_deref().is_none_or(|asked| asked == name)
+                && write.staged_at.as_deref().is_none_or(|it| it == scope);
+            is_meant.then_some(([namespace, name, write.member.as_str()], write.lack))
         });
         copies.collect()
     }
@@ -171,7 +202,14 @@ impl PendingIndex {
 impl PendingWrite {
     /// A write that is still being sent has not been acknowledged.
     fn new(entry: &Entry, member: &str, state: &DeliveryState) -> Option<Self> {
+        let staging = entry.staging.as_ref();
+        let staging = staging.filter(|_| *state == DeliveryState::Staged);
         (*state != DeliveryState::Sending).then(|| Self {
+            staged_at: staging.map(|staging| staging.scope.clone()),
+            lack: match staging.is_some() && entry.verb == "delete" {
+                true => Lack::Deletion,
+                false => Lack::Write,
+            },
             object: entry.object(),
             group: entry.target.group.clone(),
             member: member.to_owned(),
@@ -188,6 +226,14 @@ impl PendingWrite {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn within<'a>(index: &'a PendingIndex, target: &Target) -> Vec<[&'a str; 3]> {
+        index
+            .within("/", target)
+            .into_iter()
+            .map(|it| it.0)
+            .collect()
+    }
 
     #[test]
     fn a_copy_is_pending_until_its_last_entry_is_settled() {
@@ -209,16 +255,14 @@ mod tests {
             entry("4", "sending", DeliveryState::Sending),
         ];
         let mut index = PendingIndex::of(&entries.clone().map(Arc::new));
-        assert_eq!(index.within(&all).len(), 3);
+        assert_eq!(within(&index, &all).len(), 3);
+        assert!(within(&index, &all.clone().in_namespace(Some("sho"))).is_empty());
         assert!(
-            index
-                .within(&all.clone().in_namespace(Some("sho")))
-                .is_empty()
-        );
-        assert!(
-            index
-                .within(&Target::new("serving.knative.dev", "v1", "services"))
-                .is_empty()
+            within(
+                &index,
+                &Target::new("serving.knative.dev", "v1", "services")
+            )
+            .is_empty()
         );
 
         let web = shop.clone().named("web");
@@ -229,7 +273,7 @@ mod tests {
             assert!(!index.revise(entry));
             entry.deliveries.clear();
             assert!(index.revise(entry));
-            assert_eq!(index.within(&web), left);
+            assert_eq!(within(&index, &web), left);
         }
     }
 
@@ -255,7 +299,7 @@ mod tests {
         };
         tracker.take_from(reading).await.unwrap();
         assert_eq!(
-            tracker.index.borrow().within(&all),
+            within(&tracker.index.borrow(), &all),
             [["", "new", "west"], ["", "others", "west"]]
         );
     }

@@ -58,8 +58,10 @@ async fn entries_outlive_the_process_in_order_and_sealed() {
         Vec::from_iter(entries[0].deliveries.clone()),
         [("west".to_owned(), DeliveryState::Waiting)]
     );
-    let lock = journal.lock_to_settle(&entries[0]).await.unwrap();
-    assert_eq!(lock.work(&entries[0]).await.unwrap(), b"the value of zebra");
+    assert_eq!(
+        journal.work(&entries[0]).await.unwrap(),
+        b"the value of zebra"
+    );
 }
 
 #[tokio::test]

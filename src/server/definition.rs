@@ -18,6 +18,9 @@ pub(super) struct Definition {
     pub(super) merged: bool,
     members: Vec<MemberDefinition>,
     pub(super) policy: ScopePolicy,
+    stages: fleet::Stages,
+    /// The member that is first in the config, whichever stage it is in.
+    arbiter: usize,
 }
 
 /// A member as one scope has it.
@@ -62,12 +65,20 @@ impl Definition {
                 .collect(),
             ..MemberDefinition::new(member, &fleet.policy)
         };
-        let members = roster.distinct_among(|member| fleet.includes(member));
+        let mut members = roster.distinct_among(|member| fleet.includes(member));
+        let first = members.first().map(|member| member.config.name.clone());
+        // Clients read the first copy, which must be the earliest stage's.
+        members.sort_by_key(|it| fleet.stages.of(&it.config.name, &it.config.labels));
+        let arbiter = members
+            .iter()
+            .position(|it| Some(&it.config.name) == first.as_ref());
         Self {
             prefix: fleet.path.trim_end_matches('/').to_owned(),
             merged: true,
             members: members.into_iter().map(definition).collect(),
             policy: fleet.policy.clone(),
+            stages: fleet.stages.clone(),
+            arbiter: arbiter.unwrap_or_default(),
         }
     }
 
@@ -93,6 +104,8 @@ impl Definition {
                 })
                 .collect(),
             policy: policy.clone(),
+            stages: fleet::Stages::default(),
+            arbiter: 0,
         }
     }
 
@@ -127,6 +140,8 @@ impl Definition {
                 .flat_map(|it| it.rule())
                 .collect(),
             overrides: self.policy.overrides.clone(),
+            stages: self.stages.clone(),
+            arbiter: self.arbiter,
         };
         let members = self
             .members
@@ -156,6 +171,8 @@ impl Definition {
             merged: false,
             members: vec![MemberDefinition::new(member, policy)],
             policy: policy.clone(),
+            stages: fleet::Stages::default(),
+            arbiter: 0,
         }
     }
 }

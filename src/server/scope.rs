@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use http::Method;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::definition::Definition;
 use crate::api::{ApiError, Query, Request, Response};
@@ -18,6 +18,8 @@ pub(super) struct Scope {
     pub(super) definition: Definition,
     /// Cancelled when this scope's streams should end.
     pub(super) retired: CancellationToken,
+    /// A scope that is dropped stops driving its rollouts.
+    _retire: DropGuard,
     catalog: Catalog,
     members: Vec<Arc<Translator>>,
     backend: Backend,
@@ -51,7 +53,15 @@ impl Scope {
             [only] if !definition.merged => Backend::Cluster(only.clone()),
             _ => Backend::Fleet(Fleet::new(definition.fleet_scope(&members, journal))),
         };
+        if let Backend::Fleet(fleet) = &backend {
+            tokio::spawn(
+                retired
+                    .clone()
+                    .run_until_cancelled_owned(fleet.rollout_driver()),
+            );
+        }
         Self {
+            _retire: retired.clone().drop_guard(),
             definition,
             retired,
             catalog,
@@ -76,6 +86,13 @@ impl Scope {
 
     pub(super) fn is_fleet(&self) -> bool {
         self.definition.merged
+    }
+
+    pub(super) fn fleet(&self) -> Option<&Fleet> {
+        match &self.backend {
+            Backend::Fleet(fleet) => Some(fleet),
+            Backend::Cluster(_) => None,
+        }
     }
 
     pub(super) async fn call(&self, request: Request) -> Result<Response, ApiError> {

@@ -106,7 +106,7 @@ impl ServerState {
     pub(super) async fn metrics_page(&self) -> Response {
         let (topology, streams) = (self.topology(), self.quota.open(Use::Stream));
         self.metrics
-            .page(&self.journal, &topology.roster, streams)
+            .page(&self.journal, &topology.roster, &topology.fleets(), streams)
             .await
     }
 

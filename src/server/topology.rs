@@ -80,6 +80,14 @@ impl Topology {
         }
     }
 
+    /// Each scope of several members, with its path.
+    pub(super) fn fleets(&self) -> Vec<(&str, &fleet::Fleet)> {
+        let scopes = self.scopes.values();
+        scopes
+            .filter_map(|scope| Some((scope.path(), scope.fleet()?)))
+            .collect()
+    }
+
     /// The scope of a path, and the path within it.
     pub(super) fn route<'a>(&self, path: &'a str) -> Result<(&Arc<Scope>, &'a str), ApiError> {
         let kind = ["/clusters/", "/fleets/"]

@@ -37,8 +37,22 @@ impl Copies {
         Self::gather(scope, scope.everyone(), &get).await
     }
 
-    /// Sends one `GET` to each of `members`.
+    /// Sends one `GET` to each of `members`. A copy that a rollout has yet to delete counts as gone.
     pub(crate) async fn gather(
+        scope: &Scope,
+        members: impl IntoIterator<Item = MemberId>,
+        get: &Request,
+    ) -> Result<Self, ApiError> {
+        // The rollout may delete a copy just after it was read, or begin just before.
+        let mut deleted = scope.awaiting_deletion(&get.target);
+        let mut copies = Self::gather_stored(scope, members, get).await?;
+        deleted.extend(scope.awaiting_deletion(&get.target));
+        copies.found.retain(|copy| !deleted.contains(&copy.member));
+        Ok(copies)
+    }
+
+    /// Sends one `GET` to each of `members`, and takes every copy that they hold.
+    pub(crate) async fn gather_stored(
         scope: &Scope,
         members: impl IntoIterator<Item = MemberId>,
         get: &Request,

@@ -30,26 +30,26 @@ pub(crate) fn is_local_kind(group: &str, kind: &str) -> bool {
     }
 }
 
-/// A bare Lease is always the first member's, so that an election has one arbiter.
+/// A bare Lease is always the first configured member's, so that an election has one arbiter.
 pub(crate) fn is_lease(group: &str, kind: &str) -> bool {
     (group, kind) == ("coordination.k8s.io", "Lease")
 }
 
-/// Whether the copy that `member` holds is a local object. Only its `metadata` is read.
-pub(crate) fn is_local(group: &str, kind: &str, member: usize, object: &Value) -> bool {
+/// Whether the copy that a member holds is a local object. Only its `metadata` is read.
+pub(crate) fn is_local(group: &str, kind: &str, is_arbiter: bool, object: &Value) -> bool {
     let is_managed = || mark::is_managed(object, kind);
-    is_local_given(group, kind, member, has_controller(object), is_managed)
+    is_local_given(group, kind, is_arbiter, has_controller(object), is_managed)
 }
 
 /// Whether a copy that is not parsed is a local object.
 pub(crate) fn is_local_given(
     group: &str,
     kind: &str,
-    member: usize,
+    is_arbiter: bool,
     has_controller: bool,
     is_managed: impl FnOnce() -> bool,
 ) -> bool {
-    is_lease(group, kind) && member > 0
+    is_lease(group, kind) && !is_arbiter
         || (is_local_kind(group, kind) || has_controller) && !is_managed()
 }
 
@@ -85,7 +85,7 @@ mod tests {
         ];
         for (group, kind, member, object, want) in cases {
             assert_eq!(
-                is_local(group, kind, member, object),
+                is_local(group, kind, member == 0, object),
                 want,
                 "{kind} {object}"
             );

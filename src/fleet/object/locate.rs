@@ -2,7 +2,7 @@
 //!
 //! `name@member` is one copy of anything, unless an object is literally named so. A bare name is
 //! the fleet object if there is one; else the local object, if just one member has it. A bare
-//! Lease is the first member's whether or not it exists, so that an election has one arbiter.
+//! Lease is the arbiter's whether or not it exists, so that an election is decided in one place.
 
 use http::{Method, StatusCode};
 use serde_json::Value;
@@ -84,7 +84,7 @@ pub(crate) fn address(
         // `kubectl debug node/n@east` calls its pod `node-debugger-n@east-x7k2p`.
         split_derived(scope, asked, '-')
     } else {
-        is_lease(group, kind).then(|| (asked.to_owned(), 0))
+        is_lease(group, kind).then(|| (asked.to_owned(), scope.policy.arbiter))
     }
 }
 
@@ -108,7 +108,14 @@ fn choose(
 ) -> Result<Located, ApiError> {
     let (mut local, shared): (Vec<_>, Vec<_>) = std::mem::take(&mut copies.found)
         .into_iter()
-        .partition(|copy| is_local(&target.group, kind, copy.member, &copy.object));
+        .partition(|copy| {
+            is_local(
+                &target.group,
+                kind,
+                copy.member == scope.policy.arbiter,
+                &copy.object,
+            )
+        });
     let name = target.name.clone().unwrap_or_default();
     if shared.is_empty() && local.len() > 1 {
         let members = local.iter().map(|copy| scope.member_name(copy.member));

@@ -77,6 +77,8 @@ pub(crate) struct AwaitedCopies<'a> {
     pub(crate) down: Vec<&'a str>,
     /// A member whose copy is at hand, but lacks a write that the others have.
     pub(crate) pending: Option<&'a str>,
+    /// The indexes of all such copies.
+    pub(crate) outdated: Vec<usize>,
     /// A member whose copy had failed when it was removed.
     pub(crate) failed: Option<&'a str>,
     /// The totals of a split object, which include the shares of copies that are not at hand.
@@ -116,6 +118,7 @@ pub(crate) fn merge(
         kind,
         &mut copies,
         waiting_for,
+        &awaited.outdated,
         awaited.totals.as_ref(),
     );
 

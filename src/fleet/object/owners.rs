@@ -156,7 +156,7 @@ async fn look_up(
         return Ok(Identity::Unknown);
     };
     let (group, kind) = (get.target.group.as_str(), referent.kind.as_str());
-    let mut own = Copies::gather(scope, [member], &get).await?;
+    let mut own = Copies::gather_stored(scope, [member], &get).await?;
     if let Some((_, error)) = own.errors.down.pop()
         && error.fault().is_some()
     {
@@ -166,13 +166,20 @@ async fn look_up(
     let Some(own) = own.found.pop().filter(|copy| same(&copy.object)) else {
         return Ok(Identity::Unknown);
     };
-    if is_local(group, kind, member, &own.object) {
+    if is_local(group, kind, member == scope.policy.arbiter, &own.object) {
         return Ok(Identity::Local);
     }
 
     let others = scope.everyone().filter(|other| *other != member);
     let mut copies = Copies::gather(scope, others, &get).await?.found;
-    copies.retain(|copy| !is_local(group, kind, copy.member, &copy.object));
+    copies.retain(|copy| {
+        !is_local(
+            group,
+            kind,
+            copy.member == scope.policy.arbiter,
+            &copy.object,
+        )
+    });
     copies.push(own);
     copies.sort_by_key(|copy| copy.member);
     let Some(uid) = merge::uid(kind, copies.iter().map(|copy| &copy.object)) else {

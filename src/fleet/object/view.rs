@@ -20,6 +20,7 @@ use crate::fleet::binding::overrides::{Field, displaced};
 use crate::fleet::binding::split::{self, Counts, Totals};
 use crate::fleet::binding::{Binding, MemberId, last_applied};
 use crate::fleet::scope::Scope;
+use crate::journal::Lack;
 
 #[derive(Clone)]
 pub(crate) struct View {
@@ -41,7 +42,12 @@ pub(crate) struct UnavailableMembers {
 }
 
 /// The copies that lack an acknowledged write, by [`key`] and member.
-pub(crate) type Pending = BTreeSet<(String, MemberId)>;
+pub(crate) type Pending = BTreeSet<(String, MemberId, Lack)>;
+
+/// Whether a rollout has yet to delete a member's copy of the object with this [`key`].
+pub(crate) fn awaits_deletion(pending: &Pending, key: &str, member: MemberId) -> bool {
+    !pending.is_empty() && pending.contains(&(key.to_owned(), member, Lack::Deletion))
+}
 
 /// `namespace/name` or `name`. Its byte order is etcd's, in which `a-b/x` comes before `a/x`.
 pub(crate) fn key(namespace: &str, name: &str) -> String {
@@ -78,7 +84,12 @@ impl View {
     }
 
     pub(crate) fn is_local(&self, member: MemberId, object: &Value) -> bool {
-        local::is_local(self.group(), &self.kind, member, object)
+        local::is_local(
+            self.group(),
+            &self.kind,
+            member == self.scope.policy.arbiter,
+            object,
+        )
     }
 
     /// The copies that lack an acknowledged write: those of the object with this name, or of all.
@@ -89,10 +100,9 @@ impl View {
         };
         let pending_index = self.scope.journal.pending_index();
         let pending_index = pending_index.borrow();
-        let copies = pending_index.within(&target).into_iter();
-        let pending = copies.filter_map(|[namespace, name, member]| {
-            let member = self.scope.member_names().position(|it| it == member)?;
-            Some((key(namespace, name), member))
+        let copies = pending_index.within(&self.scope.name, &target).into_iter();
+        let pending = copies.filter_map(|([namespace, name, member], lack)| {
+            Some((key(namespace, name), self.scope.member_named(member)?, lack))
         });
         Arc::new(pending.collect())
     }
@@ -379,9 +389,11 @@ impl View {
         let lacks_write = |member: &MemberId| {
             let namespace = object::meta(&home.object, "namespace").unwrap_or_default();
             !unavailable.pending.is_empty()
-                && unavailable
-                    .pending
-                    .contains(&(key(namespace, object::name(&home.object)), *member))
+                && unavailable.pending.contains(&(
+                    key(namespace, object::name(&home.object)),
+                    *member,
+                    Lack::Write,
+                ))
         };
         let mut awaited = AwaitedCopies {
             pending: copies
@@ -389,6 +401,9 @@ impl View {
                 .map(|copy| copy.member)
                 .find(lacks_write)
                 .map(name),
+            outdated: (0..copies.len())
+                .filter(|at| lacks_write(&copies[*at].member))
+                .collect(),
             ..AwaitedCopies::default()
         };
         let managed = copies

@@ -14,7 +14,7 @@ use crate::fleet::binding::{MemberId, mark};
 use crate::fleet::object::copies::{Copies, ObjectCopy};
 use crate::fleet::object::local::qualify;
 use crate::fleet::object::merge::conditions;
-use crate::fleet::object::view::View;
+use crate::fleet::object::view::{Pending, View};
 
 /// How many of a workload's pods are searched for a reason.
 const MAX_PODS: &str = "200";
@@ -40,17 +40,22 @@ pub(crate) async fn of(view: &View, name: &str) -> Result<Vec<CopyStatus>, ApiEr
         copies.errors.allow(scope, scope.members.len(), mode)?;
         return Err(copies.not_found(&view.origin.target.clone().named(name)));
     }
-    let pending = view.pending(Some(name));
+    Ok(of_copies(view, name, &copies).await)
+}
+
+/// As [`of`], from copies that have been read.
+pub(crate) async fn of_copies(view: &View, name: &str, copies: &Copies) -> Vec<CopyStatus> {
+    let (scope, pending) = (&view.scope, view.pending(Some(name)));
     let objects = copies.found.iter().map(|copy| &copy.object);
     let held = copies.found.iter().zip(Progress::of_each(view, objects));
     let held = held.map(|(copy, progress)| {
-        let lacks_write = pending.iter().any(|(_, member)| *member == copy.member);
+        let lacks_write = pending.iter().any(|(_, member, _)| *member == copy.member);
         of_copy(view, copy, progress, lacks_write)
     });
     let mut all = join_all(held).await;
-    all.extend(of_others(view, &copies));
+    all.extend(of_others(view, copies, &pending));
     all.sort_by_key(|status| scope.member_names().position(|it| it == status.member));
-    Ok(all)
+    all
 }
 
 async fn of_copy(
@@ -68,7 +73,7 @@ async fn of_copy(
     };
     if lacks_write {
         status.state = State::NotReady;
-        status.reason = Some("a write to it still waits; see `kubemeld status`".into());
+        status.reason = Some(waiting_reason(view).to_owned());
     } else if progress.state != State::Ready {
         let own = progress::complaint(&copy.object);
         let troubles: Vec<String> = own.into_iter().chain(in_pods(view, copy).await).collect();
@@ -81,8 +86,15 @@ async fn of_copy(
     status
 }
 
+fn waiting_reason(view: &View) -> &'static str {
+    match view.scope.policy.stages.is_empty() {
+        true => "a write to it still waits; see `kubemeld status`",
+        false => "a write to it still waits; see `kubemeld rollout status`",
+    }
+}
+
 /// The members that show no copy, although they should or may hold one.
-fn of_others(view: &View, copies: &Copies) -> Vec<CopyStatus> {
+fn of_others(view: &View, copies: &Copies, pending: &Pending) -> Vec<CopyStatus> {
     let mut objects = copies.found.iter().map(|copy| &copy.object);
     let managed = objects.find(|it| mark::is_managed(it, view.kind()) && view.spans_members(it));
     let binding = managed.map(|managed| view.scope.binding(managed, view.kind()));
@@ -97,6 +109,9 @@ fn of_others(view: &View, copies: &Copies) -> Vec<CopyStatus> {
                 "it was never given a copy; see `kubemeld diff`",
             ),
             (Some(error), ..) => (State::Unknown, error.message()),
+            _ if pending.iter().any(|(_, at, _)| *at == member) => {
+                (State::NotReady, waiting_reason(view))
+            }
             _ if finished.contains(&member) => (State::Finished, "its copy was cleaned up"),
             _ => (State::Missing, "it holds no copy; see `kubemeld diff`"),
         };

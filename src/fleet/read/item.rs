@@ -80,9 +80,13 @@ impl Item {
             ));
         }
         let has_controller = head.owners.iter().any(|it| it.controller == Some(true));
-        let local = is_local_given(group, kind, member, has_controller, || {
-            head.is_managed(kind)
-        });
+        let local = is_local_given(
+            group,
+            kind,
+            member == view.scope.policy.arbiter,
+            has_controller,
+            || head.is_managed(kind),
+        );
         let Head {
             name,
             namespace,

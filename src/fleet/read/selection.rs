@@ -211,7 +211,14 @@ async fn take_subjects(
         let mut copies = Copies::gather(&view.scope, view.scope.everyone(), &get)
             .await?
             .found;
-        copies.retain(|copy| !is_local(&get.target.group, kind, copy.member, &copy.object));
+        copies.retain(|copy| {
+            !is_local(
+                &get.target.group,
+                kind,
+                copy.member == view.scope.policy.arbiter,
+                &copy.object,
+            )
+        });
         let objects = copies.iter().map(|copy| &copy.object);
         if merge::uid(kind, objects.clone()).as_deref() == Some(uid) {
             let own = objects.filter_map(|object| object::meta(object, "uid"));

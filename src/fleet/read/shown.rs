@@ -9,6 +9,7 @@ use super::table::Row;
 use crate::api::media::{self, Accept};
 use crate::api::{ApiError, Request, object};
 use crate::fleet::object::local::qualify;
+use crate::fleet::object::view::{UnavailableMembers, awaits_deletion};
 
 /// How objects are named, which a selector on `metadata.name` changes: a reply uses the name that
 /// was asked, so that a get and a watch of one name agree.
@@ -47,8 +48,13 @@ impl Shown {
 
 impl Namer {
     /// `copies` share one key and are in member order. What a watch still holds of a member that
-    /// is `down` counts only where there is no other copy, as a get could not read it either.
-    pub(super) fn group(&self, copies: &[Arc<Item>], down: &[usize]) -> Vec<Shown> {
+    /// is down counts only where there is no other copy, as a get could not read it either.
+    pub(super) fn group(
+        &self,
+        copies: &[Arc<Item>],
+        unavailable: &UnavailableMembers,
+    ) -> Vec<Shown> {
+        let UnavailableMembers { down, pending, .. } = unavailable;
         let alone = |copy: &Arc<Item>, key: String| Shown {
             key,
             parts: vec![copy.clone()],
@@ -63,6 +69,7 @@ impl Namer {
             _ => {}
         }
         let mut parts: Vec<_> = copies.iter().filter(|copy| !copy.local).cloned().collect();
+        parts.retain(|part| !awaits_deletion(pending, &part.key, part.member));
         if parts.iter().any(|part| !down.contains(&part.member)) {
             parts.retain(|part| !down.contains(&part.member));
         }

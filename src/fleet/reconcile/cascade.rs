@@ -23,13 +23,13 @@ const MAX_CONCURRENT_LISTS: usize = 8;
 
 /// The objects of one member, in one namespace or in all.
 #[derive(Default)]
-pub(super) struct Inventory {
+pub(crate) struct Inventory {
     objects: Vec<Listed>,
     /// For each uid, the objects that name it as an owner.
     dependents: HashMap<String, Vec<usize>>,
     uids: HashSet<String>,
     /// The resources that could not be listed, each with the reason.
-    pub(super) unlisted: Vec<(String, ApiError)>,
+    unlisted: Vec<(String, ApiError)>,
 }
 
 struct Listed {
@@ -40,7 +40,7 @@ struct Listed {
 }
 
 impl Inventory {
-    pub(super) async fn read(
+    pub(crate) async fn read(
         member: &ScopeMember,
         origin: &Request,
         namespace: Option<&str>,
@@ -99,8 +99,17 @@ impl Inventory {
         });
     }
 
+    /// Says that more may go with a copy, if some resource could not be listed.
+    pub(crate) fn caveat(&self) -> Option<String> {
+        let ((resource, error), others) = self.unlisted.split_first()?;
+        Some(format!(
+            "more may go with it, since {resource} and {} other resources could not be listed: {error}",
+            others.len()
+        ))
+    }
+
     /// What goes when `copy` is deleted, in a plan that deletes all the uids of `planned`.
-    pub(super) fn taken_with(
+    pub(crate) fn taken_with(
         &self,
         name: &ObjectName,
         copy: &Value,
@@ -128,7 +137,7 @@ impl Inventory {
     }
 }
 
-fn is_claim(name: &ObjectName) -> bool {
+pub(crate) fn is_claim(name: &ObjectName) -> bool {
     name.group.is_empty() && name.resource == "persistentvolumeclaims"
 }
 

@@ -28,7 +28,7 @@ pub(super) fn suggestion<'a>(word: &str, choices: impl IntoIterator<Item = &'a s
     nearest.map_or_else(String::new, |choice| format!("; did you mean {choice:?}?"))
 }
 
-pub(super) fn check_writable(scope: &Scope) -> Result<(), ApiError> {
+pub(crate) fn check_writable(scope: &Scope) -> Result<(), ApiError> {
     scope
         .policy
         .read_only

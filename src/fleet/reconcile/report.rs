@@ -61,7 +61,7 @@ pub(crate) struct ObjectName {
 }
 
 impl ObjectName {
-    pub(super) fn of(target: &Target) -> Self {
+    pub(crate) fn of(target: &Target) -> Self {
         Self {
             group: target.group.clone(),
             version: target.version.clone(),
@@ -80,14 +80,14 @@ impl ObjectName {
         }
     }
 
-    pub(super) fn target(&self) -> Target {
+    pub(crate) fn target(&self) -> Target {
         Target::new(&self.group, &self.version, &self.resource)
             .in_namespace(self.namespace.as_deref())
             .named(&self.name)
     }
 
     /// A text that is the same for one object in all its versions.
-    pub(super) fn key(&self) -> String {
+    pub(crate) fn key(&self) -> String {
         // Every kind of `extensions` has moved to one of these groups, under the same plural.
         let has_twin = matches!(
             self.group.as_str(),

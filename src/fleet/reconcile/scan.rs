@@ -247,11 +247,8 @@ impl Scan<'_> {
             }
             let inventory = &inventories[&key];
             finding.takes = inventory.taken_with(name, copy, &planned[member]);
-            if let [(resource, error), others @ ..] = &inventory.unlisted[..] {
-                finding.why += &format!(
-                    "; more may go with it, since {resource} and {} other resources could not be listed: {error}",
-                    others.len()
-                );
+            if let Some(caveat) = inventory.caveat() {
+                finding.why += &format!("; {caveat}");
             }
         }
     }

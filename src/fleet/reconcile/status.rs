@@ -33,7 +33,12 @@ pub(super) async fn of(scope: &Scope, origin: &Request) -> Result<Status, ApiErr
     let mut pending: Vec<_> = entries
         .iter()
         .filter(|entry| visibility.covers(entry))
-        .flat_map(pending_writes)
+        // A member that waits for a rollout is not behind.
+        .flat_map(|entry| {
+            pending_writes(entry).filter(|it| {
+                !entry.is_staged_for(&it.member) || scope.member_named(&it.member).is_none()
+            })
+        })
         .collect();
     // At `/`, writes for former members are shown too, so that someone retires them.
     pending.retain(|it| is_root(scope) || scope.member_names().any(|name| name == it.member));
@@ -198,7 +203,7 @@ async fn is_administrator(member: &ScopeMember, origin: &Request) -> Result<bool
 }
 
 /// Why a write is held. A member's refusal may quote the object, so a Secret's ends where that begins.
-fn reason(entry: &Entry, why: &str) -> String {
+pub(crate) fn reason(entry: &Entry, why: &str) -> String {
     let is_secret = entry.target.group.is_empty() && entry.target.resource == "secrets";
     let quotes = ["{", "map["].into_iter().filter_map(|it| why.find(it));
     match quotes.min().filter(|_| is_secret) {
@@ -216,7 +221,10 @@ fn pending_writes(entry: &Arc<Entry>) -> impl Iterator<Item = Pending> {
         age_seconds: entry.age().as_secs(),
         held: match state {
             DeliveryState::Held(why) => Some(reason(entry, why)),
-            DeliveryState::Sending | DeliveryState::Waiting | DeliveryState::Deferred => None,
+            DeliveryState::Sending
+            | DeliveryState::Waiting
+            | DeliveryState::Deferred
+            | DeliveryState::Staged => None,
         },
     })
 }

@@ -52,7 +52,7 @@ impl<'a> Surroundings<'a> {
 
     pub(super) async fn copies(&self, target: Target) -> Result<Copies, ApiError> {
         let get = translate::reporting_dormant(self.origin.derive(Method::GET, target));
-        Copies::gather(self.scope, self.scope.everyone(), &get).await
+        Copies::gather_stored(self.scope, self.scope.everyone(), &get).await
     }
 
     /// Records the members that could not tell what they hold of a resource.

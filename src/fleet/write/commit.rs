@@ -10,6 +10,7 @@ use super::execute::Ending;
 use super::journal::live;
 use super::plan::Plan;
 use super::request::WriteRequest;
+use super::staging::{self, refusals};
 use super::{dry_run, reviews};
 use crate::api::ApiError;
 use crate::api::retry::Retry;
@@ -39,8 +40,13 @@ where
 {
     let deadline = Deadline::of(&request.origin);
     let mut ticket = request.scope.journal.ticket(request.object_key());
-    let unlocked = match deadline.limit(prepare(request, &planner, None)).await {
-        Ok(plan) if request.dry_run => return Ok(Committed { plan, lock: None }),
+    let staged = request.scope.journal.pending_index().borrow().staged();
+    let early = request.following(&staged);
+    let unlocked = match deadline.limit(prepare(&early, &planner, None)).await {
+        Ok(mut plan) if request.dry_run => {
+            staging::divide(&early, &mut plan, &staged)?;
+            return Ok(Committed { plan, lock: None });
+        }
         Ok(plan) => Some(plan),
         // The error may only be due to another write that was under way.
         Err(error)
@@ -64,7 +70,8 @@ where
         }
     };
     tracing::debug!(behind = ?acquired.behind, acquired.is_undisturbed, "locked the object");
-    let mut locked = request.clone();
+    let mut locked = request.following(acquired.lock.entries());
+    let unlocked = unlocked.filter(|_| locked.waiting == early.waiting);
     locked.behind = acquired.behind;
     let lock = acquired.lock;
     let made = async {
@@ -75,14 +82,7 @@ where
         let mut retry = Retry::new();
         loop {
             deadline.check()?;
-            match Box::pin(live::execute(
-                &locked.scope,
-                &locked.origin,
-                &mut plan,
-                &lock,
-            ))
-            .await?
-            {
+            match Box::pin(staging::execute(&locked, &mut plan, &lock)).await? {
                 Ending::Done => return Ok(plan),
                 Ending::Conflict(conflict) => retry.pause_after(conflict).await?,
             }
@@ -126,11 +126,14 @@ where
             queued = ?scope.names_of(plan.queued.iter().map(|write| write.member)),
             "planned the write"
         );
+        Box::pin(staging::prepare_dry_run(request, &mut plan)).await?;
+        let may_wait = |write: &_, refusal: &_| refusals::is_explained(request, write, refusal);
         match Box::pin(dry_run::run(
             scope,
             &request.origin,
             &mut plan,
             request.dry_run,
+            may_wait,
         ))
         .await?
         {

@@ -4,7 +4,7 @@ use http::{Method, StatusCode};
 use serde_json::Value;
 
 use super::member_write::QueuedWrite;
-use super::request::WriteRequest;
+use super::request::{WriteRequest, behind};
 use crate::api::{ApiError, Target, Verb, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::mark::{self, Mark};
@@ -46,7 +46,7 @@ impl CurrentObject {
                     },
                     None => {
                         let get = request.get(object_target(request.target(), &name));
-                        request.gather([member], &get).await?
+                        Copies::gather_stored(&request.scope, [member], &get).await?
                     }
                 };
                 Self::of(request, &name, Some(member), copies).await
@@ -82,7 +82,28 @@ impl CurrentObject {
             .allow(scope, asked.len(), scope.policy.on_member_down)?;
         current.shown = current.show(request).await;
         current.unavailable = current.holders_that_are_down(request);
+        current.add_unreached(request);
         Ok(current)
+    }
+
+    /// Adds the members that show no copy, because a rollout has yet to create or delete theirs.
+    fn add_unreached(&mut self, request: &WriteRequest) {
+        if self.only.is_some() || self.shown.is_none() {
+            return;
+        }
+        for member in request.scope.everyone() {
+            if request.waits_on(member) && self.copies.on(member).is_none() {
+                self.unavailable.retain(|known| known.member != member);
+                self.unavailable.push(QueuedWrite {
+                    member,
+                    why: behind(request.scope.member_name(member)),
+                    adds: false,
+                    is_expected: true,
+                    is_staged: true,
+                    variant: None,
+                });
+            }
+        }
     }
 
     /// A copy that is alone and unmanaged says nothing about its name on other members.
@@ -103,6 +124,7 @@ impl CurrentObject {
             member: *member,
             why: why.clone(),
             adds: false,
+            is_staged: false,
             variant: None,
             is_expected: binding.bound.contains(member)
                 && !binding.cleans_up

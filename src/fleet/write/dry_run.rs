@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::errors::{cannot_dry_run, is_race, lacks_namespace};
 use super::execute::Ending;
-use super::member_write::State;
+use super::member_write::{MemberWrite, State};
 use super::member_writer::{MemberWriter, is_same};
 use super::operation::{Action, SendOptions};
 use super::plan::{Plan, skip_warning};
@@ -15,12 +15,14 @@ use crate::fleet::scope::{OnMemberDown, Scope};
 use crate::schema::path::visit;
 
 /// Leaves in each member's write whether it is still to be made. `is_asked_for` says that the
-/// client itself wants a dry run, and so no write will follow.
+/// client itself wants a dry run, and so no write will follow. `may_wait` tells the refusals that
+/// are to be tried again when a rollout reaches their member.
 pub(super) async fn run(
     scope: &Scope,
     origin: &Request,
     plan: &mut Plan,
     is_asked_for: bool,
+    may_wait: impl Fn(&MemberWrite, &ApiError) -> bool,
 ) -> Result<Ending, ApiError> {
     let has_one_target = plan.has_one_target();
     let Plan {
@@ -70,10 +72,7 @@ pub(super) async fn run(
             Err(error) if cannot_dry_run(&error) && !is_asked_for => {
                 if write.is_pending() && !has_one_target {
                     write.state = State::NoDryRun;
-                    let cause = error.message();
-                    warnings.push(format!(
-                        "member {member:?} was written first, without a dry run: {cause}"
-                    ));
+                    write.dry_run_refusal = Some(error);
                 }
             }
             Err(error) if error.fault().is_some() && is_partial && passed > 0 => {
@@ -86,6 +85,9 @@ pub(super) async fn run(
                 write.state = State::Gone;
                 warnings.push(skip_warning(member, &error));
                 skipped.push(member);
+            }
+            Err(error) if error.fault().is_none() && passed > 0 && may_wait(write, &error) => {
+                write.dry_run_refusal = Some(error);
             }
             Err(error) if is_race(&error) && write.copy.is_some() => {
                 let now = writer.read(write.member).await?;

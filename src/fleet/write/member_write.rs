@@ -26,6 +26,11 @@ pub(crate) struct MemberWrite {
     /// What a later write has done to this copy already, which this write must not undo.
     pub(super) later: Option<Change>,
     pub(super) failure: Option<ApiError>,
+    /// Why the member refused the dry run, where that does not refuse the write.
+    pub(super) dry_run_refusal: Option<ApiError>,
+    /// What the writes that wait in a rollout make of the copy. The dry run starts from there, so
+    /// that it tries the net change.
+    pub(super) after_waiting: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +42,10 @@ pub(super) enum State {
     /// The copy is as the write wants it already.
     Unchanged,
     Written,
+    /// The member is of a later stage, and gets the write when its rollout reaches it.
+    Staged,
+    /// The member is of a later stage, and has no need of the write.
+    Spared,
     /// The copy was deleted meanwhile, or the member lacks the namespace.
     Gone,
     /// The member failed, and is to get the write from the journal.
@@ -47,7 +56,8 @@ pub(super) enum State {
     Refused,
 }
 
-/// The part of a member that was down when the write was planned. It goes only to the journal.
+/// The part of a member that was down when the write was planned, or whose copy a rollout has yet
+/// to create. It goes only to the journal.
 #[derive(Clone, Debug)]
 pub(crate) struct QueuedWrite {
     pub(super) member: MemberId,
@@ -56,6 +66,8 @@ pub(crate) struct QueuedWrite {
     pub(super) adds: bool,
     /// Whether the member should have a copy.
     pub(super) is_expected: bool,
+    /// Whether the member gets the write when its rollout reaches it, and not when it returns.
+    pub(super) is_staged: bool,
     pub(super) variant: Option<Variant>,
 }
 
@@ -74,6 +86,8 @@ impl MemberWrite {
             reply: None,
             later: None,
             failure: None,
+            dry_run_refusal: None,
+            after_waiting: None,
         }
     }
 
@@ -93,7 +107,7 @@ impl MemberWrite {
 
     /// Whether the member should get the write and is not known to have it.
     pub(super) fn is_undelivered(&self) -> bool {
-        self.is_pending() || self.failure.is_some()
+        self.is_pending() || self.state == State::Staged || self.failure.is_some()
     }
 
     pub(super) fn is_pending(&self) -> bool {

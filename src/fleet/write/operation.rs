@@ -150,11 +150,15 @@ impl Operation {
 
     /// What a replace or patch makes of a member's copy; `None` also if an override does not apply.
     pub(super) fn outcome(&self, write: &MemberWrite) -> Option<Value> {
-        self.changed(write.copy.as_ref()?, self.change()?, write)
-            .ok()
+        self.changed(
+            write.after_waiting.as_ref().or(write.copy.as_ref())?,
+            self.change()?,
+            write,
+        )
+        .ok()
     }
 
-    fn changed(
+    pub(super) fn changed(
         &self,
         stored: &Value,
         change: &Change,
@@ -186,7 +190,7 @@ impl Operation {
     }
 
     /// What the member is to hold of a whole object.
-    fn to_member(&self, object: Value, write: &MemberWrite) -> Result<Value, Mistake> {
+    pub(super) fn to_member(&self, object: Value, write: &MemberWrite) -> Result<Value, Mistake> {
         let object = self.values(write).to_member(object);
         match &write.variant {
             Some(variant) => variant.to_member(object, write.copy.as_ref()),
@@ -293,6 +297,8 @@ impl Operation {
         let conditions = preconditions(write.copy.as_ref(), options.fenced);
         let unchanged = Change::default();
         let change = self.change().unwrap_or(&unchanged);
+        let changed =
+            |copy| self.changed(write.after_waiting.as_ref().unwrap_or(copy), change, write);
         Ok(match (&self.action, &write.copy, &self.seed) {
             (Action::Delete(shared), ..) => {
                 let mut body = shared.clone();
@@ -316,12 +322,11 @@ impl Operation {
                 (Method::POST, Format::Json, body)
             }
             (Action::Patch(_), Some(copy), _) => {
-                let (format, body) =
-                    patch_to(copy, &self.changed(copy, change, write)?, conditions);
+                let (format, body) = patch_to(copy, &changed(copy)?, conditions);
                 (Method::PATCH, format, body)
             }
             (Action::Replace(_) | Action::Create, Some(copy), _) => {
-                let mut body = self.changed(copy, change, write)?;
+                let mut body = changed(copy)?;
                 if !options.fenced {
                     object::take(&mut body, &["metadata", "resourceVersion"]);
                 }
@@ -331,7 +336,7 @@ impl Operation {
     }
 
     /// The applied configuration for one member.
-    fn configuration(
+    pub(super) fn configuration(
         &self,
         applied: &Value,
         write: &MemberWrite,

@@ -5,7 +5,7 @@ pub(super) mod apply;
 pub(super) mod collection;
 pub(super) mod create;
 pub(super) mod delete;
-mod helm;
+pub(super) mod helm;
 mod local_kinds;
 mod planned;
 pub(crate) mod rebind;

@@ -24,6 +24,19 @@ use crate::schema::path::visit;
 #[derive(Default)]
 pub(super) struct Referents(Vec<(Referent, Copies)>);
 
+/// Whether a rollout has yet to give the member the owner that the write refers to.
+pub(super) fn awaits_owner(scope: &Scope, member: MemberId, owner: &Referent) -> bool {
+    let Some(target) = owner.target(scope).filter(|_| owner.is_owner) else {
+        return false;
+    };
+    let index = scope.journal.pending_index();
+    let entries = index.borrow().staged();
+    let name = scope.member_name(member);
+    entries
+        .iter()
+        .any(|it| it.is_staged_for(name) && it.is_to(&target))
+}
+
 /// What `after` refers to, except by references that `before` has just so.
 pub(super) fn named_in(request: &WriteRequest, before: &Value, after: &Value) -> Vec<Referent> {
     let kind = after["kind"].as_str().unwrap_or_default();
@@ -114,7 +127,12 @@ impl Referent {
             }
         }
         let is_shared = |member, object: &Value| {
-            !local::is_local(&get.target.group, &self.kind, member, object)
+            !local::is_local(
+                &get.target.group,
+                &self.kind,
+                member == request.scope.policy.arbiter,
+                object,
+            )
         };
         let shared = copies
             .found
@@ -157,6 +175,8 @@ impl Referents {
         for (referent, copies) in &self.0 {
             match copies.on(member).and_then(|copy| object::meta(copy, "uid")) {
                 Some(own) => uids.push((referent.uid.clone(), own.to_owned())),
+                None if !copies.found.is_empty()
+                    && awaits_owner(&request.scope, member, referent) => {}
                 None if referent.is_owner => return Err(absent(request, member, referent, copies)),
                 None => {}
             }

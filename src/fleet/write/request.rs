@@ -13,7 +13,7 @@ use crate::fleet::members::ScopeMember;
 use crate::fleet::object::copies::Copies;
 use crate::fleet::object::view::View;
 use crate::fleet::scope::Scope;
-use crate::journal;
+use crate::journal::{self, Entry};
 use crate::member::served::{Resource, is_built_in_group};
 use crate::schema::{self, Release, protobuf};
 
@@ -31,6 +31,8 @@ pub(crate) struct WriteRequest {
     pub(super) dry_run: bool,
     /// The members that have yet to get earlier writes.
     pub(super) behind: Vec<MemberId>,
+    /// The object's earlier writes that some member waits for in a rollout of this scope.
+    pub(super) waiting: Vec<Arc<Entry>>,
 }
 
 impl WriteRequest {
@@ -82,6 +84,7 @@ impl WriteRequest {
             resource: scope.resource(&origin.target)?,
             dry_run: origin.is_dry_run(),
             behind: Vec::new(),
+            waiting: Vec::new(),
             origin,
         })
     }
@@ -138,6 +141,29 @@ impl WriteRequest {
             .split(self.asked())
             .map_or(self.asked(), |(bare, _)| bare);
         journal::object_key(&self.target().clone().named(name))
+    }
+
+    /// The same write, with what `entries` of the journal say that its object waits for.
+    pub(super) fn following(&self, entries: &[Arc<Entry>]) -> Self {
+        let is_waiting = |entry: &&Arc<Entry>| {
+            entry
+                .staging
+                .as_ref()
+                .is_some_and(|it| it.scope == self.scope.name)
+                && entry.is_staged()
+                && entry.is_to(self.target())
+        };
+        let waiting = entries.iter().filter(is_waiting).cloned().collect();
+        Self {
+            waiting,
+            ..self.clone()
+        }
+    }
+
+    /// Whether the member waits for an earlier write to the object in a rollout.
+    pub(super) fn waits_on(&self, member: MemberId) -> bool {
+        let name = self.scope.member_name(member);
+        self.waiting.iter().any(|entry| entry.is_staged_for(name))
     }
 
     pub(super) fn options(&self) -> Query {

@@ -56,6 +56,7 @@ pub(super) async fn of(request: &WriteRequest, plan: Plan) -> Result<Reply, ApiE
         format!("this write leaves out member {name:?}: {}", why.message())
     }));
     current.copies.errors.down.extend(failed);
+    writes.retain(|write| write.state != State::Staged || !operation.is_delete());
     current.copies.found = writes.into_iter().filter_map(copy_after).collect();
 
     let shown = match request.subresource() {
@@ -106,7 +107,7 @@ fn is_status(body: &Value) -> bool {
 fn copy_after(write: MemberWrite) -> Option<ObjectCopy> {
     let object = match write.state {
         State::Gone | State::Unavailable | State::Unknown | State::Refused => None,
-        State::Unchanged => write.copy,
+        State::Unchanged | State::Staged | State::Spared => write.copy,
         State::Pending | State::NoDryRun | State::Written => write.reply.map(|reply| reply.body),
     };
     let (member, object) = (write.member, object.filter(|body| !is_status(body))?);

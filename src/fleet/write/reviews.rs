@@ -4,8 +4,9 @@
 //! all. Each of the others goes to one member.
 
 use http::{Method, StatusCode};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::access;
 use super::current::CurrentObject;
 use super::referents::{self, Referents};
 use super::request::WriteRequest;
@@ -87,19 +88,10 @@ pub(super) async fn unless_forbidden(
         Method::DELETE => "delete",
         _ => request.origin.verb().as_str(),
     };
-    let attributes = json!({
-        "verb": verb, "group": target.group, "resource": target.resource, "subresource": target.subresource,
-        "namespace": target.namespace, "name": scope.split(request.asked()).map_or(request.asked(), |it| it.0),
-    });
-    let review = json!({
-        "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",
-        "spec": {"resourceAttributes": attributes},
-    });
-    let reviews = Target::new("authorization.k8s.io", "v1", "selfsubjectaccessreviews");
-    let review = request
-        .origin
-        .derive(Method::POST, reviews)
-        .with_body(Format::Json, &review);
+    let name = scope
+        .split(request.asked())
+        .map_or(request.asked(), |it| it.0);
+    let review = access::review(&request.origin, verb, &target.clone().named(name));
     let refuser = error.member().filter(|_| is_forbidden);
     let asked = scope
         .everyone()

@@ -56,6 +56,8 @@ impl Fleet {
         };
         let policy = Policy {
             overrides: Vec::new(),
+            stages: Default::default(),
+            arbiter: 0,
             read_only: None,
             unmanaged: Unmanaged::Refuse,
             on_member_down: mode,
@@ -106,6 +108,7 @@ impl Fleet {
                     why,
                     adds,
                     is_expected: true,
+                    is_staged: false,
                 }),
                 false => plan
                     .writes
@@ -124,7 +127,8 @@ impl Fleet {
             .lock()
             .await
             .unwrap();
-        let ending = match dry_run::run(&self.scope, &self.origin, plan, false).await {
+        let ending = match dry_run::run(&self.scope, &self.origin, plan, false, |_, _| false).await
+        {
             Ok(Ending::Done) => live::execute(&self.scope, &self.origin, plan, &lock).await,
             ending => ending,
         };
@@ -151,7 +155,9 @@ impl Fleet {
             .flat_map(|entry| &entry.deliveries)
             .map(|(member, state)| match state {
                 DeliveryState::Sending => format!("{member} sending"),
-                DeliveryState::Waiting | DeliveryState::Deferred => format!("{member} waits"),
+                DeliveryState::Waiting | DeliveryState::Deferred | DeliveryState::Staged => {
+                    format!("{member} waits")
+                }
                 DeliveryState::Held(_) => format!("{member} held"),
             });
         states.collect::<Vec<_>>().join(", ")

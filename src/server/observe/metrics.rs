@@ -14,6 +14,8 @@ use prometheus_client::registry::Registry;
 
 use super::usage::Usage;
 use crate::api::{self, Response, memory};
+use crate::fleet::Fleet;
+use crate::fleet::rollout::report::Phase;
 use crate::journal::{DeliveryState, Journal};
 use crate::member;
 use crate::server::roster::Roster;
@@ -71,6 +73,7 @@ impl Metrics {
         &self,
         journal: &Journal,
         roster: &Roster,
+        fleets: &[(&str, &Fleet)],
         open_streams: usize,
     ) -> Response {
         let entries = journal.entries().await;
@@ -144,7 +147,12 @@ impl Metrics {
             let journal = Family::<Labels<1>, Gauge>::default();
             let [pending, held] = ["pending", "held"]
                 .map(|state| journal.get_or_create_owned(&[("state", state.to_owned())]));
-            for entry in entries {
+            // A member that waits for a rollout is not behind.
+            let is_owed = |state: &DeliveryState| *state != DeliveryState::Staged;
+            for entry in entries
+                .iter()
+                .filter(|it| it.deliveries.values().any(is_owed))
+            {
                 let is_held = entry
                     .deliveries
                     .values()
@@ -156,6 +164,7 @@ impl Metrics {
                 "Writes that some member does not have yet",
                 journal,
             );
+            register_rollouts(&mut registry, fleets);
         }
 
         let removed = Family::<Labels<4>, Counter>::default();
@@ -185,6 +194,38 @@ impl Metrics {
             text.into(),
         )
     }
+}
+
+fn register_rollouts(registry: &mut Registry, fleets: &[(&str, &Fleet)]) {
+    let [counts, idle] = [(); 2].map(|()| Family::<Labels<2>, Gauge>::default());
+    for (scope, fleet) in fleets {
+        let rollouts = fleet.rollout_phases();
+        for phase in Phase::ALL {
+            let labels = [
+                ("scope", (*scope).to_owned()),
+                ("phase", phase.label().to_owned()),
+            ];
+            let seconds = rollouts
+                .iter()
+                .filter(|it| it.0 == phase)
+                .map(|it| it.1.as_secs().cast_signed());
+            counts
+                .get_or_create(&labels)
+                .set(seconds.clone().count() as i64);
+            idle.get_or_create(&labels)
+                .set(seconds.max().unwrap_or_default());
+        }
+    }
+    registry.register(
+        "rollouts",
+        "Rollouts that have yet to reach their last stage",
+        counts,
+    );
+    registry.register(
+        "rollout_waiting_seconds",
+        "The longest that one of them has waited at its present gate",
+        idle,
+    );
 }
 
 /// The encoder writes label values as they are, and these are the callers' own words.

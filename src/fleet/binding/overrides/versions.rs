@@ -27,7 +27,7 @@ impl Versions {
     }
 
     /// Makes `edit` to `object` as it reads in `version`. What that version cannot hold stays.
-    pub(super) fn edit(
+    pub(crate) fn edit(
         &self,
         object: &mut Value,
         version: &str,

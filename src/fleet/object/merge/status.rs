@@ -27,19 +27,26 @@ pub(super) struct Summary {
 }
 
 /// Gives the first copy the merged status. `waiting_for` is a member whose copy is down, not yet
-/// made or not yet written to.
+/// made or not yet written to. `outdated` are the indexes of the copies that lack a write.
 pub(super) fn merge(
     group: &str,
     kind: &str,
     copies: &mut [Value],
     waiting_for: Option<&str>,
+    outdated: &[usize],
     totals: Option<&Totals<'_>>,
 ) -> Summary {
     let alone = copies.len() == 1 && waiting_for.is_none();
     if alone || copies.iter().all(|copy| copy.get("status").is_none()) {
         return Summary::default();
     }
-    let ranked = readiness::of_each(group, kind, copies);
+    let mut ranked = readiness::of_each(group, kind, copies);
+    // The write that a copy lacks may be the one that mends it.
+    for at in outdated.iter().filter(|at| **at > 0) {
+        if ranked[*at] == Readiness::Failed {
+            ranked[*at] = Readiness::Ready;
+        }
+    }
     let Some((readiness, lead)) = ranked.into_iter().zip(0..).min() else {
         return Summary::default();
     };

@@ -10,6 +10,7 @@ mod tests;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use crate::fleet::object::view::UnavailableMembers;
 use crate::fleet::read::item::Item;
 use crate::fleet::read::shown::{Namer, Shown};
 
@@ -97,7 +98,7 @@ impl Interleave {
         Ok(())
     }
 
-    pub(super) fn step(&mut self) -> Step {
+    pub(super) fn step(&mut self, unavailable: &UnavailableMembers) -> Step {
         loop {
             for (member, source) in self.sources.iter().enumerate() {
                 if source.items.is_empty() && source.has_more {
@@ -113,7 +114,7 @@ impl Interleave {
                 return Step::Object(shown);
             }
             match next {
-                Some(key) => self.take(&key),
+                Some(key) => self.take(&key, unavailable),
                 None => return Step::End,
             }
         }
@@ -127,14 +128,14 @@ impl Interleave {
         fronts.map(|item| item.key.as_str()).min()
     }
 
-    fn take(&mut self, key: &str) {
+    fn take(&mut self, key: &str, unavailable: &UnavailableMembers) {
         let copies: Vec<Arc<Item>> = self
             .sources
             .iter_mut()
             .filter_map(|source| source.items.pop_front_if(|item| item.key == key))
             .map(Arc::new)
             .collect();
-        for shown in self.namer.group(&copies, &[]) {
+        for shown in self.namer.group(&copies, unavailable) {
             // An object literally named `x@a` wins over the local `x` of `a`, which came earlier.
             if shown.key > self.after {
                 self.waiting.insert(shown.key.clone(), shown);

@@ -199,7 +199,7 @@ impl Listing {
         while out.len() < CHUNK && !self.ended {
             let step = match self.limit == Some(self.sent) {
                 true => Step::End,
-                false => self.interleave.step(),
+                false => self.interleave.step(&self.unavailable),
             };
             match step {
                 Step::Object(shown) => {

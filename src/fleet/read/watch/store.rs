@@ -300,7 +300,7 @@ impl Entry {
     }
 
     pub(super) fn shown(&self, namer: &Namer) -> Vec<Shown> {
-        namer.group(&self.copies, &self.unavailable.down)
+        namer.group(&self.copies, &self.unavailable)
     }
 }
 

@@ -1,4 +1,4 @@
-//! A journal record as it is stored, in version 1 or 2.
+//! A journal record as it is stored, in version 1, 2 or 3.
 //!
 //! These types are frozen: a release must open what every earlier one has stored. They mirror the
 //! live types, so that renaming a field of those cannot change the format. Add only optional fields.
@@ -20,8 +20,8 @@ use crate::journal::TargetV1;
 use change::{ChangeV1, Json, Nested};
 
 /// A record with overrides or shares has version 2, so that an earlier release, which would replay
-/// it without them, holds it.
-const FORMATS: [u32; 2] = [1, 2];
+/// it without them, holds it. A record of a rollout has version 3.
+const FORMATS: [u32; 3] = [1, 2, 3];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +32,8 @@ struct RecordV1 {
     #[serde(rename = "deed")]
     operation: OperationV1,
     effect: ChangeV1,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    undo: Option<ChangeV1>,
     #[serde(rename = "parts")]
     members: IndexMap<String, MemberV1>,
 }
@@ -107,10 +109,16 @@ struct MemberV1 {
     uid: Option<String>,
     generation: Option<i64>,
     adds: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    was_bound: bool,
     is_expected: bool,
     effect: Option<ChangeV1>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     variant: Option<Variant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    undo: Option<ChangeV1>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    created: Option<ChangeV1>,
 }
 
 /// Converts a struct to its stored twin and back, field by field. A field is moved as it is, unless
@@ -136,8 +144,10 @@ mirror!(User <-> UserV1 { name; uid; groups; extra; homes; });
 mirror!(Referent <-> ReferentV1 { api_version; kind; namespace; name; uid; is_owner; });
 mirror!(Applied <-> AppliedV1 { manifest: Nested, Into::into; object: Nested, Into::into; is_autoscaled; });
 mirror!(MemberRecord <-> MemberV1 {
-    address; cluster; uid; generation; adds; is_expected; variant;
+    address; cluster; uid; generation; adds; was_bound; is_expected; variant;
     effect: optional, optional;
+    undo: optional, optional;
+    created: optional, optional;
 });
 mirror!(Operation <-> OperationV1 {
     kind; uid; generation; ends_client_side_apply; mark;
@@ -182,12 +192,15 @@ impl From<ActionV1> for Action {
     }
 }
 
-pub(super) fn encode(record: JournalRecord) -> Vec<u8> {
+pub(crate) fn encode(record: JournalRecord, is_of_rollout: bool) -> Vec<u8> {
     let mut variants = record
         .members
         .values()
         .filter_map(|member| member.variant.as_ref());
-    let format = FORMATS[usize::from(!variants.all(Variant::is_plain))];
+    let format = match is_of_rollout {
+        true => FORMATS[2],
+        false => FORMATS[usize::from(!variants.all(Variant::is_plain))],
+    };
     let members = record.members.into_iter();
     let stored = RecordV1 {
         format,
@@ -197,6 +210,7 @@ pub(super) fn encode(record: JournalRecord) -> Vec<u8> {
         user_agent: record.user_agent,
         operation: record.operation.into(),
         effect: record.effect.into(),
+        undo: optional(record.undo),
         members: members
             .map(|(name, member)| (name, member.into()))
             .collect(),
@@ -205,7 +219,7 @@ pub(super) fn encode(record: JournalRecord) -> Vec<u8> {
 }
 
 /// `None` for a later release's format.
-pub(super) fn decode(bytes: &[u8]) -> Option<JournalRecord> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<JournalRecord> {
     let stored: RecordV1 = serde_json::from_slice(bytes).ok()?;
     let members = stored.members.into_iter();
     FORMATS.contains(&stored.format).then(|| JournalRecord {
@@ -217,6 +231,7 @@ pub(super) fn decode(bytes: &[u8]) -> Option<JournalRecord> {
         user_agent: stored.user_agent,
         operation: stored.operation.into(),
         effect: stored.effect.into(),
+        undo: optional(stored.undo),
         members: members
             .map(|(name, member)| (name, member.into()))
             .collect(),
@@ -256,9 +271,10 @@ mod tests {
                 user_agent: None,
                 operation,
                 effect: change.clone(),
+                undo: None,
                 members: IndexMap::new(),
             };
-            let opened = decode(&encode(record)).unwrap();
+            let opened = decode(&encode(record, false)).unwrap();
             assert_eq!(opened.operation.change(), Some(&change));
             assert_eq!(opened.effect.made_to(&before), after);
             assert_eq!(opened.operation.seed, Some(after));

@@ -87,7 +87,8 @@ fn members_behind(
             |entry| match entry.deliveries.get(scope.member_name(*member)) {
                 Some(DeliveryState::Waiting) => order::holds_back(&entry.target, target),
                 Some(DeliveryState::Sending) => locked == Some(&object_key(&entry.target)),
-                Some(DeliveryState::Held(_) | DeliveryState::Deferred) | None => false,
+                Some(DeliveryState::Held(_) | DeliveryState::Deferred | DeliveryState::Staged)
+                | None => false,
             },
         )
     };
@@ -124,10 +125,12 @@ pub(crate) async fn execute(
     }
     rebalance::record(scope, origin, plan, lock).await?;
     // A write to one member either happens or does not, and its caller hears which.
-    let entry = match targets > 1 || pending == 0 || plan.is_repair {
-        true => Some(record(scope, origin, plan, lock).await?),
+    let entry = match targets > 1 || pending == 0 || plan.is_repair || plan.staging.is_some() {
+        true => Some(record(scope, JournalRecord::of(scope, origin, plan), plan, lock).await?),
         false => None,
     };
+    let untried = untried_warnings(scope, plan);
+    plan.warnings.extend(untried);
     let writer = MemberWriter {
         scope,
         origin,
@@ -152,6 +155,7 @@ pub(crate) async fn execute(
     };
     if !is_made && !has(State::Unknown) {
         entry.deliveries.clear();
+        entry.staging = None;
         lock.revise(&entry)
             .await
             .map_err(|error| undecided(&error.into()))?;
@@ -173,21 +177,19 @@ pub(crate) async fn execute(
     ending
 }
 
-async fn record(
+/// Stores the entry of a planned write that has not been sent.
+pub(crate) async fn record(
     scope: &Scope,
-    origin: &Request,
+    record: JournalRecord,
     plan: &Plan,
     lock: &ObjectLock<'_>,
 ) -> Result<Entry, ApiError> {
-    let user = origin.caller.user.as_ref().map(|user| user.name.clone());
+    let user = record.caller.user.as_ref().map(|user| user.name.clone());
     let (target, verb) = (plan.operation.target.clone(), plan.operation.verb());
-    let entry = Entry::new(target, verb, user, delivery_states(scope, plan, true));
-    let entry = lock
-        .record(
-            entry,
-            &format::encode(JournalRecord::of(scope, origin, plan)),
-        )
-        .await?;
+    let mut entry = Entry::new(target, verb, user, delivery_states(scope, plan, true));
+    entry.staging.clone_from(&plan.staging);
+    let record = format::encode(record, plan.staging.is_some());
+    let entry = lock.record(entry, &record).await?;
     tracing::debug!(entry = entry.id, "recorded the write");
     Ok(entry)
 }
@@ -203,14 +205,15 @@ fn delivery_states(
             DeliveryState::Held(format!("the member refused it: {}", refusal.message()))
         }
         (State::Unavailable | State::Unknown, _) => DeliveryState::Waiting,
+        (State::Staged, _) => DeliveryState::Staged,
         _ if is_before_sending => DeliveryState::Sending,
         _ => DeliveryState::Held("it was not sent, since another member had refused it".to_owned()),
     };
     let undelivered = plan.writes.iter().filter(|write| write.is_undelivered());
-    let queued = plan
-        .queued
-        .iter()
-        .map(|write| (write.member, DeliveryState::Waiting));
+    let queued = plan.queued.iter().map(|write| match write.is_staged {
+        true => (write.member, DeliveryState::Staged),
+        false => (write.member, DeliveryState::Waiting),
+    });
     let all = undelivered
         .map(|write| (write.member, state(write)))
         .chain(queued);
@@ -263,12 +266,28 @@ fn undecided(cause: &ApiError) -> ApiError {
     ))
 }
 
+fn untried_warnings(scope: &Scope, plan: &Plan) -> Vec<String> {
+    let untried = plan.writes.iter().filter(|it| it.state == State::NoDryRun);
+    let warning = |write: &MemberWrite| {
+        let (member, cause) = (
+            scope.member_name(write.member),
+            write.dry_run_refusal.as_ref()?,
+        );
+        Some(format!(
+            "member {member:?} was written first, without a dry run: {}",
+            cause.message()
+        ))
+    };
+    untried.filter_map(warning).collect()
+}
+
 fn queued_warnings(scope: &Scope, plan: &Plan) -> Vec<String> {
     let failed = plan
         .writes
         .iter()
         .filter_map(|write| Some((write.member, write.failure.as_ref()?)));
-    let queued = plan.queued.iter().map(|write| (write.member, &write.why));
+    let queued = plan.queued.iter().filter(|write| !write.is_staged);
+    let queued = queued.map(|write| (write.member, &write.why));
     let warning = |(member, why): (MemberId, &ApiError)| {
         format!(
             "this write is queued for member {:?}: {}",

@@ -61,7 +61,7 @@ pub(super) async fn record(
     let record = JournalRecord::of(scope, origin, &Plan::new(Default::default(), operation));
     let user = origin.caller.user.as_ref().map(|user| user.name.clone());
     let entry = Entry::new(target.clone(), "rebalance", user, deliveries);
-    lock.record(entry, &format::encode(record)).await?;
+    lock.record(entry, &format::encode(record, false)).await?;
     scope.journal.call_for_replay();
     Ok(())
 }
@@ -107,7 +107,7 @@ async fn advance_locked(
         return Ok(None);
     };
     let mut entry = Entry::clone(entry);
-    let Some(record) = format::decode(&lock.work(&entry).await?) else {
+    let Some(record) = format::decode(&scope.journal.work(&entry).await?) else {
         return Err(JournalError::Unreadable(entry.to_string()));
     };
     // The write that leaves a share pending may itself still wait for a member.

@@ -22,7 +22,7 @@ use crate::fleet::write::member_write::MemberWrite;
 use crate::fleet::write::member_writer::MemberWriter;
 use crate::fleet::write::operation::Action;
 use crate::fleet::write::referents;
-use crate::journal::{Entry, JournalError, ObjectLock};
+use crate::journal::{Entry, JournalError, ObjectLock, Rollout};
 
 #[derive(Debug)]
 pub(crate) enum Verdict {
@@ -52,7 +52,12 @@ pub(crate) async fn run(
     entry: &Entry,
     member: MemberId,
 ) -> Result<Verdict, JournalError> {
-    let record = match lock.work(entry).await.map(|bytes| format::decode(&bytes)) {
+    let record = match scope
+        .journal
+        .work(entry)
+        .await
+        .map(|bytes| format::decode(&bytes))
+    {
         Ok(Some(record)) => record,
         Ok(None) => {
             return Ok(Verdict::Held(
@@ -228,7 +233,10 @@ impl Replay<'_> {
     fn objection(&self, write: &MemberWrite) -> Option<String> {
         let scope = self.writer.scope;
         let (member, max_age) = (&scope.members[self.member], scope.journal.max_replay_age());
-        if self.entry.age() > max_age {
+        // A rollout's write holds its stage until the member has it, and has the rollout's age limit.
+        if self.entry.age() > max_age
+            && (self.entry.staging.is_none() || self.entry.age() > Rollout::MAX_AGE)
+        {
             return Some(format!(
                 "it is older than maxReplayAge, which is {} seconds",
                 max_age.as_secs()

@@ -18,6 +18,19 @@ use crate::fleet::object::local::qualify;
 use crate::fleet::read::pages;
 use crate::fleet::write::request::WriteRequest;
 
+/// The annotation of a hook.
+pub(crate) const HOOK: &str = "helm.sh/hook";
+/// The annotations by which every other object of a release names it.
+pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub(crate) const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
+/// Whether an object is Helm's record of one revision of a release.
+pub(crate) fn is_record(request: &WriteRequest, object: &Value) -> bool {
+    request.group().is_empty()
+        && matches!(request.kind(), "Secret" | "ConfigMap")
+        && object::label(object, "owner") == Some("helm")
+}
+
 /// The revisions that a release has so far.
 pub(super) struct History<'a> {
     request: &'a WriteRequest,
@@ -33,9 +46,7 @@ impl<'a> History<'a> {
         created: &Value,
     ) -> Result<Option<Self>, ApiError> {
         let scope = &request.scope;
-        let is_revision = request.group().is_empty()
-            && matches!(request.kind(), "Secret" | "ConfigMap")
-            && object::label(created, "owner") == Some("helm");
+        let is_revision = is_record(request, created);
         let release = object::label(created, "name").filter(|name| is_label_value(name));
         let Some(release) = release.filter(|_| is_revision && scope.members.len() > 1) else {
             return Ok(None);

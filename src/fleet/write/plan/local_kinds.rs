@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use super::helm;
 use super::targets::Targets;
 use crate::api::{ApiError, Target, object};
 use crate::fleet::binding::MemberId;
@@ -13,7 +14,6 @@ use crate::fleet::object::local;
 use crate::fleet::scope::OnMemberDown;
 use crate::fleet::write::request::WriteRequest;
 
-const HELM_HOOK: &str = "helm.sh/hook";
 /// The annotation by which old controllers hold an election in an Endpoints.
 const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
 
@@ -45,7 +45,7 @@ pub(super) async fn spread(request: &WriteRequest, object: &Value) -> Result<Spr
             false => Spread::AllBut(request.scope.everyone().filter(lacks).collect()),
         });
     }
-    Ok(match has(PLACEMENT) || has(HELM_HOOK) {
+    Ok(match has(PLACEMENT) || has(helm::HOOK) {
         true => Spread::All,
         false => Spread::First,
     })

@@ -9,6 +9,7 @@ use crate::fleet::write::member_write::{MemberWrite, QueuedWrite, State};
 use crate::fleet::write::operation::{Action, Operation};
 use crate::fleet::write::referents::Referents;
 use crate::fleet::write::request::WriteRequest;
+use crate::journal::Staging;
 
 pub(crate) struct Plan {
     pub(crate) current: CurrentObject,
@@ -25,6 +26,8 @@ pub(crate) struct Plan {
     /// The mark that the copies get afterwards by a write of its own, since an apply cannot change
     /// it without a conflict.
     pub(crate) later_mark: Option<Mark>,
+    /// The write's place in a rollout, if it is staged.
+    pub(crate) staging: Option<Staging>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -39,6 +42,7 @@ impl Plan {
             is_conditional: false,
             is_repair: false,
             later_mark: None,
+            staging: None,
             warnings: Vec::new(),
         }
     }
@@ -67,6 +71,16 @@ impl Plan {
             ));
         }
         Ok(plan)
+    }
+
+    /// Every member that the write is for, whether or not it changes anything there.
+    pub(crate) fn members(&self) -> impl Iterator<Item = MemberId> {
+        let up = self
+            .writes
+            .iter()
+            .filter(|write| write.state != State::Gone);
+        let queued = self.queued.iter().map(|write| write.member);
+        up.map(|write| write.member).chain(queued)
     }
 
     pub(crate) fn has_one_target(&self) -> bool {

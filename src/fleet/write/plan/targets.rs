@@ -77,6 +77,12 @@ pub(super) async fn widen(
     let finished = request.view.finished_elsewhere(&plan.current.copies);
     let mut settled: Vec<MemberId> = plan.writes.iter().map(|write| write.member).collect();
     settled.extend(finished);
+    settled.extend(
+        plan.queued
+            .iter()
+            .filter(|it| it.is_staged)
+            .map(|it| it.member),
+    );
     let selected = check_placement(request, object, &mut plan.warnings)?;
     if selected.iter().all(|member| settled.contains(member)) {
         return Ok(());
@@ -209,6 +215,7 @@ impl Targets {
                 why,
                 adds: true,
                 is_expected: true,
+                is_staged: false,
                 variant: None,
             });
         }

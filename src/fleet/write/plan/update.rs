@@ -356,7 +356,7 @@ fn keep_writable(
 }
 
 /// `stringData` is never stored, so a change to it could not be compared with any copy.
-fn fold_string_data(secret: &mut Value, named: &mut PatchedFields) {
+pub(crate) fn fold_string_data(secret: &mut Value, named: &mut PatchedFields) {
     let entries = secret["stringData"].as_object();
     let Some(entries) = entries
         .filter(|it| it.values().all(Value::is_string))

@@ -1,4 +1,6 @@
 //! Moves each pod one step on whenever any pod changes: bind, start, become ready or succeed, go.
+//!
+//! An image whose tag starts with `missing` cannot be pulled, so its pod never starts.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -93,6 +95,7 @@ async fn advance(node: &Node, pod: &Value) -> Result<()> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
+    Unpulled,
     Started,
     Ready,
     Succeeded,
@@ -103,6 +106,13 @@ fn next_stage(pod: &Value, node: &Node) -> Option<Stage> {
     let ready = pod["status"]["containerStatuses"][0]["ready"] == true;
     if phase == "Succeeded" || phase == "Failed" || ready {
         None
+    } else if pod["spec"]["containers"][0]["image"]
+        .as_str()
+        .is_some_and(|it| it.contains(":missing"))
+    {
+        pod["status"]["containerStatuses"]
+            .is_null()
+            .then_some(Stage::Unpulled)
     } else if *node.held.borrow() {
         (phase != "Running").then_some(Stage::Started)
     } else if pod["metadata"]["ownerReferences"][0]["kind"] == "Job" {
@@ -116,6 +126,10 @@ fn status(pod: &Value, stage: Stage) -> Value {
     let since = &pod["metadata"]["creationTimestamp"];
     let ready = stage == Stage::Ready;
     let (phase, state) = match stage {
+        Stage::Unpulled => (
+            "Pending",
+            json!({"waiting": {"reason": "ImagePullBackOff"}}),
+        ),
         Stage::Started | Stage::Ready => ("Running", json!({"running": {"startedAt": since}})),
         Stage::Succeeded => (
             "Succeeded",

@@ -40,7 +40,7 @@ fn page(members: &Members, place: Place, size: usize, limit: usize) -> (Vec<Seen
     }
     let mut seen = Vec::new();
     while seen.len() < limit {
-        match list.step() {
+        match list.step(&UnavailableMembers::default()) {
             Step::Object(it) => seen.push((it.key, it.parts.iter().map(|it| it.member).collect())),
             Step::Needs(member, token) => feed(&mut list, members, member, Some(&token), size),
             Step::End => break,
@@ -110,7 +110,7 @@ fn a_member_whose_pages_overlap_is_refused() {
     let mut list = Interleave::new(list.namer.clone(), list.place().unwrap());
     list.feed(0, page(&["n/b"]), Some("second".to_owned()))
         .unwrap();
-    while !matches!(list.step(), Step::Object(_)) {
+    while !matches!(list.step(&UnavailableMembers::default()), Step::Object(_)) {
         list.feed(0, page(&["n/c", "n/d"]), None).unwrap();
     }
     let mut resumed = Interleave::new(list.namer.clone(), list.place().unwrap());
