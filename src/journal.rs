@@ -314,10 +314,11 @@ impl ObjectLock<'_> {
             .filter(|entry| entry.object() == self.local.object)
     }
 
-    /// The entries of the locked object that are in the same rollout as `entry`.
-    pub(crate) fn rollout_entries(&self, entry: &Entry) -> Vec<Arc<Entry>> {
-        let own = self.own_entries().filter(|it| it.is_to(&entry.target));
-        own.filter(|it| it.is_in_rollout_of(entry))
+    /// What a rollout has of the locked object, of which `first` is its oldest entry. Older ones
+    /// are left from a rollout that has ended.
+    pub(crate) fn rollout_entries(&self, first: &Entry) -> Vec<Arc<Entry>> {
+        let own = self.own_entries().filter(|it| it.is_to(&first.target));
+        own.filter(|it| it.id >= first.id && it.is_in_rollout_of(first))
             .cloned()
             .collect()
     }

@@ -89,7 +89,7 @@ impl Selection {
         if let Some(namespace) = self
             .namespace
             .as_deref()
-            .or(self.cluster_scoped.then_some(""))
+            .or(self.cluster_scoped.then_some(CLUSTER_SCOPED))
         {
             query.set("namespace", namespace);
         }

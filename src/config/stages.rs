@@ -20,8 +20,7 @@ pub(super) struct StageKeys {
     /// member is in the first stage that selects it.
     members: String,
     /// How long a change must have been ready here before it goes on, such as `5m`. The default is 0s.
-    #[schemars(with = "Option<String>")]
-    soak: Option<SignedDuration>,
+    soak: Option<String>,
     /// A person has to let each change into this stage, with `kubemeld rollout promote`.
     #[serde(default)]
     approval: bool,
@@ -48,10 +47,15 @@ pub(super) fn resolve(
         let mut refuse = |key: &str, problem: &str| {
             problems.add(format!("{prefix}stages[{index}].{key}: {problem}"));
         };
-        let soak = keys.soak.unwrap_or_default();
-        if soak.is_negative() || soak > MAX_SOAK {
-            refuse("soak", "it must be between 0s and 72h");
-        }
+        let soak = keys.soak.as_deref().unwrap_or("0s").parse().ok();
+        let soak = soak.filter(|it: &SignedDuration| !it.is_negative() && *it <= MAX_SOAK);
+        let soak = soak.unwrap_or_else(|| {
+            refuse(
+                "soak",
+                "it must be a length of time between 0s and 72h, such as 90s or 5m",
+            );
+            SignedDuration::ZERO
+        });
         if index == 0 && keys.approval {
             refuse(
                 "approval",

@@ -29,7 +29,7 @@ use crate::journal::Rollout;
 use board::Board;
 use report::Phase;
 
-/// Stands for the rollout of cluster-scoped objects in a path. No namespace has this name.
+/// Stands for the rollout of cluster-scoped objects in a path or query. No namespace has this name.
 pub(crate) const CLUSTER_SCOPED: &str = "-";
 
 pub(super) struct Rollouts {
@@ -70,9 +70,15 @@ impl Rollouts {
         let (scope, board) = (&self.scope, &*self.board);
         let delete_data = query.flag("deleteData");
         match (method, &path.split('/').collect::<Vec<&str>>()[..]) {
-            (Method::GET, [""]) => {
-                reply(status::of(scope, board, origin, query.get("namespace")).await?)
-            }
+            (Method::GET, [""]) => reply(
+                status::of(
+                    scope,
+                    board,
+                    origin,
+                    query.get("namespace").map(namespace_of),
+                )
+                .await?,
+            ),
             (Method::GET, ["", namespace, "promote"]) => reply(
                 promote::plan(
                     scope,
@@ -115,7 +121,7 @@ impl Rollouts {
     /// The rollout that is to be promoted or aborted.
     async fn find(&self, asked: &str) -> Result<Rollout, ApiError> {
         check_writable(&self.scope)?;
-        let namespace = if asked == CLUSTER_SCOPED { "" } else { asked };
+        let namespace = namespace_of(asked);
         let rollouts = self
             .scope
             .rollouts_among(&self.scope.journal.survey().await?);
@@ -133,6 +139,10 @@ impl Rollouts {
                 ))
             })
     }
+}
+
+fn namespace_of(asked: &str) -> &str {
+    if asked == CLUSTER_SCOPED { "" } else { asked }
 }
 
 fn shown<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {

@@ -2,7 +2,7 @@
 
 mod controller;
 mod discovery;
-mod helm;
+pub(crate) mod helm;
 mod model;
 mod pods;
 mod python;

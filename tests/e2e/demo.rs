@@ -48,6 +48,10 @@ fn the_demo_shows_both_members_and_leaves_nothing_behind() {
         "{shown}"
     );
 
+    for row in ["cart@new 1 cart:missing", "cart@old 1 cart:1"] {
+        assert!(compact(new).contains(&row.to_owned()), "{shown}");
+    }
+
     // What it suggests trying works.
     let after = |start: &str| {
         shown
@@ -66,6 +70,15 @@ fn the_demo_shows_both_members_and_leaves_nothing_behind() {
     for suggestion in suggestions {
         assert!(kubectl.ok(suggestion).contains("shop"));
     }
+
+    let abort = kubemeld()
+        .env("KUBECONFIG", after("export KUBECONFIG="))
+        .stdin("y");
+    assert!(
+        abort
+            .ok(after(env!("CARGO_BIN_EXE_kubemeld")))
+            .contains("Aborted")
+    );
 
     // Two members of three servers each, and the proxy.
     assert_eq!(processes_writing_under(&temporary).len(), 7);

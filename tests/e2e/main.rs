@@ -17,6 +17,7 @@ mod rules;
 mod schema;
 mod serve;
 mod split;
+mod stages;
 mod support;
 mod sync;
 mod team;

@@ -14,6 +14,7 @@ mod oidc;
 mod permissions;
 mod reloading;
 mod rolling;
+mod rollouts;
 
 use std::sync::LazyLock;
 

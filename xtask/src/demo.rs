@@ -1,16 +1,19 @@
-//! `cargo xtask demo`: one Ingress reaches two real API servers that share no version of it, and
-//! one Deployment differs between them on purpose.
+//! `cargo xtask demo`: one Ingress reaches two real API servers that share no version of it, one
+//! Deployment differs between them on purpose, and a bad image stops at the canary.
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use crate::binary::{self, REPOSITORY};
 use crate::lab::release::{V1_17, V1_34};
-use crate::lab::{self, Member, Spec, Tool, process};
+use crate::lab::{self, Kubelet, Member, Spec, Tool, process};
 
+const CONFIG: &str = "config/demo.yaml";
+const STAGED: &str = "--context fleets/staged -n shop";
 const COLUMNS: &str =
     "custom-columns=NAME:.metadata.name,REPLICAS:.spec.replicas,IMAGE:.spec..image";
 
@@ -29,19 +32,24 @@ pub fn run(kubemeld: &Path) -> Result<()> {
         folder.path().join(binary::WRITTEN),
     );
     lab::write_kubeconfig(&direct, &members)?;
-    let contexts = ["--context", "old", "--context", "new"];
-    println!("\n$ kubemeld serve {}", contexts.join(" "));
-    let mut proxy = binary::serve(kubemeld, folder.path(), &contexts, None)?;
+    println!("\n$ kubemeld serve --config {CONFIG}");
+    let config = format!("{REPOSITORY}/{CONFIG}");
+    let mut proxy = binary::serve(kubemeld, folder.path(), &["--config", &config], None)?;
 
-    let run = |line: &str| {
-        println!("\n$ kubectl {line}");
-        let status = Command::new(&kubectl)
+    let command = |program: &Path, line: &str| {
+        let mut command = Command::new(program);
+        command
             .args(line.split(' '))
             .current_dir(REPOSITORY)
-            .env_clear()
+            .env_clear();
+        command
             .env("HOME", folder.path())
-            .env("KUBECONFIG", &melded)
-            .status()?;
+            .env("KUBECONFIG", &melded);
+        command
+    };
+    let run = |line: &str| {
+        println!("\n$ kubectl {line}");
+        let status = command(&kubectl, line).status()?;
         ensure!(status.success(), "kubectl failed; {}", proxy.last_words());
         Ok(())
     };
@@ -54,18 +62,40 @@ pub fn run(kubemeld: &Path) -> Result<()> {
     run("apply -f config/web.yaml")?;
     run(&format!("get deploy web web@old web@new -o {COLUMNS}"))?;
 
+    println!(
+        "\nIn the fleet \"staged\", \"new\" is the canary. An image that never starts stops there."
+    );
+    run("create namespace shop")?;
+    let kubelets = members
+        .iter()
+        .map(|member| Kubelet::start(member, "node", "shop"));
+    let _kubelets = kubelets.collect::<Result<Vec<_>>>()?;
+    run(&format!("{STAGED} create deployment cart --image=cart:1"))?;
+    run(&format!("{STAGED} rollout status deploy/cart"))?;
+    run(&format!("{STAGED} set image deploy/cart cart=cart:missing"))?;
+    let status = format!("rollout status {STAGED}");
+    let drawn = lab::poll("the rollout to stop", Duration::from_secs(120), || {
+        let drawn = String::from_utf8(command(kubemeld, &status).output()?.stdout)?;
+        Ok(drawn.contains("ImagePullBackOff").then_some(drawn))
+    })?;
+    print!("\n$ kubemeld {status}\n{drawn}");
+    run(&format!(
+        "{STAGED} get deploy cart@new cart@old -o {COLUMNS}"
+    ))?;
+
     println!("\nTry it in another terminal:\n");
     println!("  export KUBECONFIG={}", quoted(&melded));
     println!("  alias kubectl={}", quoted(&kubectl));
     println!("  kubectl apply -f config/hpa.yaml");
     println!("  kubectl --context old get ingress shop -o yaml");
+    println!("  {} rollout abort {STAGED}", quoted(kubemeld));
     println!(
         "\nTo ask a member directly, add --kubeconfig {}",
         quoted(&direct)
     );
     println!("Ctrl-C stops everything and removes its files.");
     while proxy.status()?.is_none() {
-        std::thread::sleep(std::time::Duration::from_secs(1));
+        std::thread::sleep(Duration::from_secs(1));
     }
     bail!("kubemeld ended; {}", proxy.last_words())
 }

@@ -362,9 +362,12 @@ impl View {
             }
             held != copy.object
         };
+        // A copy that waits for a write gets it without anyone applying again.
+        let pending = self.pending(Some(object::name(&home.object)));
+        let differing = others.iter().filter(differs).map(|copy| copy.member);
         let members = self
             .scope
-            .names_of(others.iter().filter(differs).map(|copy| copy.member));
+            .names_of(differing.filter(|member| pending.iter().all(|it| it.1 != *member)));
         (!members.is_empty()).then(|| {
             format!(
                 "the copy on {} differs from the one on {} in fields that `kubectl apply` has set; applying a manifest here makes every copy hold it",

@@ -145,7 +145,10 @@ impl<'a> Reading<'a> {
             (None, None) if !self.copies.found.is_empty() => None,
             (None, _) => unproven("its copy is gone"),
             (_, Some(State::Failed)) => described(Cause::Failed),
-            (_, Some(state)) if state.holds_up() => described(Cause::NotReady),
+            // A budget's status only counts pods, and says nothing of the change.
+            (_, Some(state)) if state.holds_up() && self.view.kind() != "PodDisruptionBudget" => {
+                described(Cause::NotReady)
+            }
             (Some(copy), _) if !is_held_by(scope, self.writes, member, copy) => {
                 unproven("someone has changed its copy behind the rollout")
             }

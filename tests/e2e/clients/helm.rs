@@ -3,7 +3,7 @@
 use super::Stage;
 use crate::support::*;
 
-const CHART: [(&str, &str); 4] = [
+pub(crate) const CHART: [(&str, &str); 4] = [
     ("Chart.yaml", include_str!("chart/Chart.yaml")),
     ("crds/banner.yaml", include_str!("chart/crds/banner.yaml")),
     (

@@ -10,6 +10,7 @@ mod informer;
 mod kinds;
 mod progress;
 mod reader;
+mod staged;
 mod writer;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -27,6 +28,25 @@ struct Size {
     seed: u64,
     writes: usize,
     faults: usize,
+}
+
+impl Size {
+    /// What `KUBEMELD_CHAOS` says, or else `usual`.
+    fn asked_for(usual: &str) -> Self {
+        let asked = std::env::var("KUBEMELD_CHAOS").unwrap_or_else(|_| usual.to_owned());
+        let numbers: Vec<usize> = asked
+            .split(',')
+            .map(|number| number.parse().unwrap())
+            .collect();
+        let [seed, writes, faults] = numbers[..] else {
+            panic!("KUBEMELD_CHAOS must be SEED,WRITES,FAULTS");
+        };
+        Self {
+            seed: seed as u64,
+            writes,
+            faults,
+        }
+    }
 }
 
 /// `east` and `west` take the faults. `north` holds the journal, and is only cut.
@@ -189,28 +209,13 @@ impl Arena {
 
 #[test]
 fn no_acknowledged_write_is_lost() {
-    let asked = std::env::var("KUBEMELD_CHAOS").unwrap_or_else(|_| "1,120,8".to_owned());
-    let numbers: Vec<usize> = asked
-        .split(',')
-        .map(|number| number.parse().unwrap())
-        .collect();
-    let [seed, writes, faults] = numbers[..] else {
-        panic!("KUBEMELD_CHAOS must be SEED,WRITES,FAULTS");
-    };
     let (north, keys) = (member(V1_34).api(), kubemeld());
     let (journal, entries) = journal::shared("north", &north, &keys);
     let arena = Arena::new(Some(Spec::new(V1_25).start().unwrap()), &journal);
     // One without the annotation was begun by a replica that died, and is no entry yet.
     let is_entry = |secret: &Value| secret["metadata"]["annotations"].is_object();
     let is_settled = || !north.get(&entries).items().iter().any(is_entry);
-    let wrong = arena.run(
-        &Size {
-            seed: seed as u64,
-            writes,
-            faults,
-        },
-        is_settled,
-    );
+    let wrong = arena.run(&Size::asked_for("1,120,8"), is_settled);
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 

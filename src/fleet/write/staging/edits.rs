@@ -37,12 +37,22 @@ pub(crate) fn is_held_by(
     member: MemberId,
     copy: &Value,
 ) -> bool {
-    let since = writes
-        .iter()
-        .rposition(WaitingWrite::is_delete)
-        .map_or(0, |at| at + 1);
-    let Some(last) = writes[since..].iter().rfind(|it| !it.is_follower()) else {
+    let Some(newest) = writes.iter().rposition(|it| !it.is_follower()) else {
         return true;
+    };
+    let last = &writes[newest];
+    let written = last
+        .record
+        .members
+        .keys()
+        .filter_map(|it| scope.member_named(it));
+    let since = match written.map(|it| scope.stage_of(it)).min() < Some(scope.stage_of(member)) {
+        // A later stage has tried each write without the earlier ones, so their effects do not add up.
+        true => newest,
+        false => writes
+            .iter()
+            .rposition(WaitingWrite::is_delete)
+            .map_or(0, |at| at + 1),
     };
     let mut held = last
         .member_write(scope, member, None, Vec::new())

@@ -87,7 +87,8 @@ fn is_named_in(entry: &Entry, request: &WriteRequest, refusal: &ApiError) -> boo
 
 /// Whether the write may give up a port, a host name or a part of a quota that the refused one needs.
 fn may_free(entry: &Entry, request: &WriteRequest, refusal: &ApiError) -> bool {
-    entry.target.resource == request.target().resource
+    entry.verb != "create"
+        && entry.target.resource == request.target().resource
         && ["already", "exceeded quota"]
             .iter()
             .any(|it| refusal.message().contains(it))
