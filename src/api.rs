@@ -2,6 +2,7 @@
 //!
 //! Every other layer speaks in these types. Nothing here opens a socket or a file.
 
+pub(crate) mod block_yaml;
 mod body;
 mod caller;
 pub(crate) mod compute;

@@ -1,15 +1,23 @@
 //! The command line: one module per subcommand.
 
 mod check;
+mod consent;
 mod convert;
 mod diff;
+mod drain;
+mod extent;
 mod failure;
 mod help;
 mod inputs;
+mod join;
 mod kubeconfig;
 mod members;
+mod migrate;
 mod output;
+mod plan;
+mod readiness;
 mod render;
+mod repairs;
 mod retire;
 mod rollout;
 mod rules;
@@ -53,6 +61,14 @@ enum Command {
     Render(render::Args),
     /// Drop the writes that wait for a member which is gone for good
     Retire(retire::Args),
+    /// Give a new member the copies that it lacks, and change no other member
+    Join(join::Args),
+    /// Move what a member holds to the others, and then delete its copies
+    Drain(drain::Args),
+    /// Show what upgrading a member to a later Kubernetes release would break or change
+    Plan(plan::Args),
+    /// Convert a member's Helm releases, annotations and references to the versions that it serves
+    Migrate(migrate::Args),
     /// Show which versions of each kind the members serve, natively or by translation
     Versions(versions::Args),
     /// Rewrite manifests for another apiVersion or Kubernetes release
@@ -84,6 +100,10 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Rollout(args) => block_on(rollout::run(args)),
         Command::Render(args) => block_on(render::run(args)),
         Command::Retire(args) => block_on(retire::run(args)),
+        Command::Join(args) => block_on(join::run(args)),
+        Command::Drain(args) => block_on(drain::run(args)),
+        Command::Plan(args) => block_on(plan::run(args)),
+        Command::Migrate(args) => block_on(migrate::run(args)),
         Command::Versions(args) => block_on(versions::run(args)),
         Command::Convert(args) => convert::run(args),
         Command::Rules(args) => rules::run(args),

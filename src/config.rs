@@ -32,7 +32,7 @@ use file::File;
 pub(crate) use file::LogFormat;
 pub(crate) use flags::Flags;
 use journal::JournalKeys;
-pub(crate) use kubeconfig::read as read_kubeconfig;
+pub(crate) use kubeconfig::{PROXY_CLUSTER_PREFIX, proxy_kubeconfig, read as read_kubeconfig};
 pub(crate) use limits::Limits;
 use member::Defaults;
 pub(crate) use member::MemberConfig;

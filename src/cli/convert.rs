@@ -3,7 +3,6 @@
 //! Every manifest of the input is in the output. One that needs no change, or that cannot be
 //! converted, is there byte for byte; the latter is reported and makes the exit status 1.
 
-mod block_yaml;
 mod documents;
 mod kustomize;
 mod layout;

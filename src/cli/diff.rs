@@ -1,12 +1,12 @@
 //! `kubemeld diff`: how the copies of managed objects differ.
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use super::running::{self, Proxy};
+use super::extent::Extent;
+use super::running;
 use super::{Failure, output};
-use crate::api::{Query, text};
-use crate::fleet::reconcile::report::{Drift, Finding};
+use crate::api::text;
+use crate::fleet::reconcile::report::{Finding, Remedy};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -24,50 +24,6 @@ pub(super) struct Args {
     proxy: running::Args,
 }
 
-/// Which managed objects a command looks at.
-#[derive(Debug, clap::Args)]
-pub(super) struct Extent {
-    /// Only this namespace and the objects in it [default: everything]
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// Only objects with these labels
-    #[arg(short = 'l', long)]
-    selector: Option<String>,
-}
-
-impl Extent {
-    /// `more` are further parameters of the query: the source, and an object's kind and name.
-    pub(super) async fn drift(
-        &self,
-        proxy: &Proxy,
-        more: &[(&str, Option<&str>)],
-    ) -> Result<Drift, Failure> {
-        let own = [
-            ("namespace", self.namespace.as_deref()),
-            ("labelSelector", self.selector.as_deref()),
-        ];
-        let mut query = Query::default();
-        for &(key, value) in own.iter().chain(more) {
-            match value {
-                // An empty value is more likely an unset variable than a request for everything.
-                Some("") => {
-                    return Err(Failure::new(
-                        "--from, --namespace, --selector, a kind and a name cannot be empty",
-                    ));
-                }
-                Some(value) => query.set(key, value),
-                None => {}
-            }
-        }
-        let drift: Drift = proxy.get("drift", &query).await?;
-        drift
-            .unread
-            .iter()
-            .for_each(|unread| output::note(&format!("warning: {unread}")));
-        Ok(drift)
-    }
-}
-
 pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let pair = args.kind.as_deref().and_then(|kind| kind.split_once('/'));
     let (kind, name) = match (pair, args.name.as_deref()) {
@@ -80,22 +36,20 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
         ("kind", kind),
         ("name", name),
     ];
-    let drift = args.extent.drift(&args.proxy.connect()?, &more).await?;
+    let drift = args
+        .extent
+        .plan(&args.proxy.connect()?, "drift", &more)
+        .await?;
     args.proxy
         .output
         .print(&drift, || match &drift.findings[..] {
             [] if drift.unread.is_empty() => "No differences found.\n".to_owned(),
             [] => "No differences in what could be compared.\n".to_owned(),
-            findings => describe(findings, wants_colour(&std::io::stdout())),
+            findings => describe(findings, output::wants_colour(&std::io::stdout())),
         })?;
     Ok(running::exit_code(
         drift.findings.is_empty() && drift.unread.is_empty(),
     ))
-}
-
-pub(super) fn wants_colour(stream: &impl IsTerminal) -> bool {
-    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-    !is_set("NO_COLOR") && (stream.is_terminal() || is_set("CLICOLOR_FORCE"))
 }
 
 /// A line for each finding, and under it the finding's diff or what its deletion takes along.
@@ -122,7 +76,12 @@ pub(super) fn describe(findings: &[Finding], coloured: bool) -> String {
     {
         text += &paint(Some(BOLD), &format!("{remedy} {object} on {member}: {why}"));
         for taken in takes {
-            text += &paint(Some(RED), &format!("  also deletes {taken}"));
+            let verb = if *remedy == Remedy::Leave {
+                "would delete"
+            } else {
+                "also deletes"
+            };
+            text += &paint(Some(RED), &format!("  {verb} {taken}"));
         }
         if !diff.is_empty() {
             for line in format!("--- {member}\n+++ {from}\n{diff}").lines() {

@@ -6,7 +6,7 @@ use clap::Command;
 type Examples = (&'static str, &'static [&'static str]);
 
 /// Each group's heading, and its commands.
-const GROUPS: [(&str, &[Examples]); 4] = [
+const GROUPS: [(&str, &[Examples]); 5] = [
     (
         "Run the proxy",
         &[
@@ -41,7 +41,10 @@ const GROUPS: [(&str, &[Examples]); 4] = [
             ),
             (
                 "sync",
-                &["sync --from east -n shop", "sync --from east --prune"],
+                &[
+                    "sync --from east -n shop",
+                    "sync --from east --to west --prune",
+                ],
             ),
             (
                 "rollout",
@@ -59,13 +62,40 @@ const GROUPS: [(&str, &[Examples]); 4] = [
                     "render -f manifests/ --member east --config kubemeld.yaml",
                 ],
             ),
+        ],
+    ),
+    (
+        "Add, upgrade and remove members",
+        &[
+            (
+                "join",
+                &[
+                    "join new --from east",
+                    "join new --from east -n shop --timeout 30m",
+                ],
+            ),
+            (
+                "plan",
+                &[
+                    "plan legacy --to 1.25",
+                    "plan legacy --to 1.25 -n shop -o json",
+                ],
+            ),
+            (
+                "migrate",
+                &["migrate legacy", "migrate legacy -n shop --undo"],
+            ),
+            ("drain", &["drain legacy", "drain legacy --to new -n shop"]),
             ("retire", &["retire legacy"]),
         ],
     ),
     (
         "Work with API versions",
         &[
-            ("versions", &["versions", "versions ingresses cronjobs"]),
+            (
+                "versions",
+                &["versions", "versions deploy ingresses.networking.k8s.io"],
+            ),
             (
                 "convert",
                 &[

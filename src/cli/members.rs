@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Failure;
-use crate::config::{Config, Flags};
+use super::{Failure, running};
+use crate::config::{self, Config, FLEET_CONTEXT, Flags};
 use crate::member::Health;
 use crate::server::{Joined, Roster};
 use crate::translate::offer::Offers;
@@ -35,6 +35,28 @@ impl Args {
             rules: self.rules,
             ..Flags::default()
         }
+    }
+
+    /// The running proxy and the members that are named, if the kubeconfig is the proxy's own.
+    pub(super) fn proxy(&self) -> Option<(running::Args, Vec<String>)> {
+        let path = config::proxy_kubeconfig(self.kubeconfig.as_deref())
+            .filter(|_| self.config.is_none() && self.rules.is_empty())?;
+        let is_fleet =
+            |context: &String| context == FLEET_CONTEXT || context.starts_with("fleets/");
+        let (fleets, members): (Vec<String>, Vec<String>) =
+            self.contexts.iter().cloned().partition(is_fleet);
+        let context = fleets
+            .into_iter()
+            .next()
+            .unwrap_or_else(|| FLEET_CONTEXT.to_owned());
+        Some((
+            running::Args {
+                kubeconfig: Some(path),
+                context,
+                output: running::Form::Text,
+            },
+            members,
+        ))
     }
 
     /// The distinct members, once each is ready or known to be down.

@@ -1,6 +1,6 @@
 //! Writes to the terminal. Unlike `println!`, nothing here panics when the reader has gone.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use super::Failure;
 use crate::api::text;
@@ -64,4 +64,9 @@ pub(super) fn age(seconds: u64) -> String {
         120..7200 => format!("{}m", seconds / 60),
         _ => format!("{}h", seconds / 3600),
     }
+}
+
+pub(super) fn wants_colour(stream: &impl IsTerminal) -> bool {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    !is_set("NO_COLOR") && (stream.is_terminal() || is_set("CLICOLOR_FORCE"))
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{Failure, output, running, status, sync};
+use super::{Failure, consent, output, running, status};
 use crate::api::Query;
 use crate::fleet::reconcile::report::Pending;
 
@@ -25,7 +25,7 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
             .post("retire", &query.clone().with("dryRun", "All"), &())
             .await?;
         output::note(&status::pending_table(&waiting));
-        sync::confirm("Drop these writes for good?")?;
+        consent::confirm("Drop these writes for good?")?;
     }
     let dropped: Vec<Pending> = proxy.post("retire", &query, &()).await?;
     let report = serde_json::json!({"dropped": dropped});

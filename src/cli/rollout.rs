@@ -5,8 +5,9 @@ mod text;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::running::{self, Form, Proxy};
-use super::{Failure, output, sync};
+use super::Failure;
+use super::consent::Consent;
+use super::running::{self, Proxy};
 use crate::api::Query;
 use crate::fleet::rollout::CLUSTER_SCOPED;
 use crate::fleet::rollout::report::{
@@ -36,9 +37,8 @@ enum Command {
         /// Let it through every gate
         #[arg(long)]
         all: bool,
-        /// Do not ask first
-        #[arg(short, long)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
         #[command(flatten)]
         selection: Selection,
     },
@@ -47,9 +47,8 @@ enum Command {
         /// Also delete the volume claims that it has created, and objects whose deletion takes data with it
         #[arg(long)]
         delete_data: bool,
-        /// Do not ask first
-        #[arg(short, long)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
         #[command(flatten)]
         selection: Selection,
     },
@@ -72,14 +71,14 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
         Command::Status { watch, selection } => status(&selection, watch).await,
         Command::Promote {
             all,
-            yes,
+            consent,
             selection,
-        } => promote(&selection, all, yes).await,
+        } => promote(&selection, all, &consent).await,
         Command::Abort {
             delete_data,
-            yes,
+            consent,
             selection,
-        } => abort(&selection, delete_data, yes).await,
+        } => abort(&selection, delete_data, &consent).await,
     }
 }
 
@@ -122,20 +121,6 @@ impl Selection {
             }
         }
     }
-
-    /// Shows a plan, and fails unless the user agrees to it.
-    fn agree(&self, plan: &str, yes: bool) -> Result<(), Failure> {
-        match self.proxy.output {
-            Form::Text => output::print(plan)?,
-            Form::Json if yes => {}
-            Form::Json => output::note(plan),
-        }
-        if yes {
-            Ok(())
-        } else {
-            sync::confirm("Carry this out?")
-        }
-    }
 }
 
 async fn status(selection: &Selection, watch: bool) -> Result<ExitCode, Failure> {
@@ -173,14 +158,13 @@ fn flag(name: &str, is_set: bool) -> Query {
     Query::default().with(name, is_set.to_string())
 }
 
-async fn promote(selection: &Selection, all: bool, yes: bool) -> Result<ExitCode, Failure> {
+async fn promote(selection: &Selection, all: bool, consent: &Consent) -> Result<ExitCode, Failure> {
     let proxy = selection.proxy.connect()?;
     let (path, title) = selection.one(&proxy, "promote").await?;
     let plan: Promotion = proxy.get(&path, &flag("all", all)).await?;
-    selection.agree(
-        &text::promotion(&title, &plan),
-        yes || plan.members.is_empty(),
-    )?;
+    consent.obtain(selection.proxy.output, !plan.members.is_empty(), |_| {
+        text::promotion(&title, &plan)
+    })?;
     let is_whole = plan.warnings.is_empty();
     // The lists may be larger than a request can be, and the proxy goes by the revision.
     let plan = Promotion {
@@ -196,11 +180,17 @@ async fn promote(selection: &Selection, all: bool, yes: bool) -> Result<ExitCode
     Ok(running::exit_code(is_whole && promoted.waiting.is_empty()))
 }
 
-async fn abort(selection: &Selection, delete_data: bool, yes: bool) -> Result<ExitCode, Failure> {
+async fn abort(
+    selection: &Selection,
+    delete_data: bool,
+    consent: &Consent,
+) -> Result<ExitCode, Failure> {
     let (proxy, query) = (selection.proxy.connect()?, flag("deleteData", delete_data));
     let (path, title) = selection.one(&proxy, "abort").await?;
     let plan: Abort = proxy.get(&path, &query).await?;
-    selection.agree(&text::abort_plan(&title, &plan), yes)?;
+    consent.obtain(selection.proxy.output, true, |_| {
+        text::abort_plan(&title, &plan)
+    })?;
     let agreed = Abort {
         revision: plan.revision.clone(),
         ..Abort::default()

@@ -4,15 +4,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use http::Method;
-use serde::Serialize;
+use http::{Method, StatusCode};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Failure, output};
 use crate::api::{ApiError, Query, ResponseExt, limits, media};
 use crate::config::{self, Config, FLEET_CONTEXT, Flags};
 use crate::fleet::reconcile::PREFIX;
 use crate::member::{Member, Outgoing};
+use crate::server::{REMOVED_VERSIONS_PATH, RemovedVersionUse};
 
 /// 1 is a command that failed, and 2 a wrong command line.
 const NEEDS_ATTENTION: u8 = 3;
@@ -67,6 +68,7 @@ impl Args {
             Config::load(&Flags {
                 kubeconfig,
                 contexts: vec![self.context.clone()],
+                reaches_proxy: true,
                 ..Flags::default()
             })
         };
@@ -87,7 +89,23 @@ impl Args {
     }
 }
 
+#[derive(Deserialize)]
+struct RemovedVersions {
+    items: Vec<RemovedVersionUse>,
+}
+
 impl Proxy {
+    /// Who still uses removed versions. That names other callers, so it is `None` for those who may not see it.
+    pub(super) async fn removed_versions(
+        &self,
+    ) -> Result<Option<Vec<RemovedVersionUse>>, ApiError> {
+        let path = REMOVED_VERSIONS_PATH.trim_start_matches(PREFIX);
+        match self.get::<RemovedVersions>(path, &Query::default()).await {
+            Err(error) if error.code() == StatusCode::FORBIDDEN => Ok(None),
+            read => read.map(|it| Some(it.items)),
+        }
+    }
+
     pub(super) async fn get<T: DeserializeOwned>(
         &self,
         path: &str,

@@ -5,21 +5,13 @@ mod object;
 
 use std::process::ExitCode;
 
-use http::StatusCode;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::output::{age, table_of};
 use super::{Failure, output, running};
 use crate::api::Query;
-use crate::fleet::reconcile::PREFIX;
 use crate::fleet::reconcile::report::{Dormant, DormantFields, MemberStatus, Pending, Status};
-use crate::server::{REMOVED_VERSIONS_PATH, RemovedVersionUse};
-
-#[derive(Deserialize)]
-struct RemovedVersions {
-    items: Vec<RemovedVersionUse>,
-}
+use crate::server::RemovedVersionUse;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -40,13 +32,7 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let args = args.proxy;
     let (proxy, query) = (args.connect()?, Query::default());
     let status: Status = proxy.get("status", &query).await?;
-    let path = REMOVED_VERSIONS_PATH.trim_start_matches(PREFIX);
-    let removed = match proxy.get::<RemovedVersions>(path, &query).await {
-        Ok(removed) => Some(removed.items),
-        // It names other callers, so not everyone may see it.
-        Err(error) if error.code() == StatusCode::FORBIDDEN => None,
-        Err(error) => return Err(error.into()),
-    };
+    let removed = proxy.removed_versions().await?;
     let Dormant { dormant, unread } = match proxy.get("dormant", &query).await {
         // The proxy is of an earlier release than this command.
         Err(error) if error.is_not_found() => Dormant::default(),

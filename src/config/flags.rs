@@ -14,5 +14,7 @@ pub(crate) struct Flags {
     pub(crate) listen: Option<String>,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) write_kubeconfig: Option<PathBuf>,
+    /// Whether the context is a running proxy's. Otherwise the file that a proxy wrote is left out of `$KUBECONFIG`.
+    pub(crate) reaches_proxy: bool,
     pub(crate) policy: PolicyChoices,
 }

@@ -12,6 +12,9 @@ use super::origin::read_small;
 use crate::api::yaml;
 use crate::member::EndpointError;
 
+/// How the name of each cluster starts in a kubeconfig that kubemeld has written.
+pub(crate) const PROXY_CLUSTER_PREFIX: &str = "kubemeld/";
+
 #[derive(Debug, Default)]
 pub(super) struct Kubeconfigs {
     pub(super) paths: Vec<PathBuf>,
@@ -27,10 +30,11 @@ pub(super) struct Access {
 }
 
 impl Kubeconfigs {
-    pub(super) fn load(explicit: Option<&Path>) -> Result<Self, ConfigError> {
+    pub(super) fn load(explicit: Option<&Path>, reaches_proxy: bool) -> Result<Self, ConfigError> {
         let paths = match explicit {
             Some(path) => vec![path.to_owned()],
-            None => ambient_paths()?,
+            None if reaches_proxy => ambient_paths()?,
+            None => members_paths()?,
         };
         let mut merged = Kubeconfig::default();
         for path in &paths {
@@ -136,10 +140,7 @@ fn ambient_paths() -> Result<Vec<PathBuf>, ConfigError> {
     let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
     let candidates: Vec<PathBuf> = match &listed {
         Some(list) => std::env::split_paths(list).collect(),
-        None => std::env::home_dir()
-            .map(|home| home.join(".kube/config"))
-            .into_iter()
-            .collect(),
+        None => Vec::from_iter(home_kubeconfig()),
     };
     let existing: Vec<PathBuf> = candidates
         .iter()
@@ -152,6 +153,42 @@ fn ambient_paths() -> Result<Vec<PathBuf>, ConfigError> {
         )));
     }
     Ok(existing)
+}
+
+/// Whether kubemeld has written the file, so that its contexts are a proxy's and no members.
+fn is_of_proxy(path: &Path) -> bool {
+    let clusters = read(path).map(|file| file.clusters).unwrap_or_default();
+    !clusters.is_empty()
+        && clusters
+            .iter()
+            .all(|it| it.name.starts_with(PROXY_CLUSTER_PREFIX))
+}
+
+/// The `explicit` file, or else the first ambient one, if that is a proxy's.
+pub(crate) fn proxy_kubeconfig(explicit: Option<&Path>) -> Option<PathBuf> {
+    let first = explicit
+        .map(Path::to_owned)
+        .or_else(|| ambient_paths().ok()?.into_iter().next());
+    first.filter(|path| is_of_proxy(path))
+}
+
+/// The ambient files without a proxy's own, which `serve` tells its user to export.
+fn members_paths() -> Result<Vec<PathBuf>, ConfigError> {
+    let mut paths = ambient_paths()?;
+    paths.retain(|path| !is_of_proxy(path));
+    if paths.is_empty() {
+        paths.extend(home_kubeconfig().filter(|path| path.exists() && !is_of_proxy(path)));
+    }
+    match paths.is_empty() {
+        true => Err(ConfigError::one(
+            "KUBECONFIG is still set to the file that kubemeld wrote, which holds no members; pass --kubeconfig with the members' own",
+        )),
+        false => Ok(paths),
+    }
+}
+
+fn home_kubeconfig() -> Option<PathBuf> {
+    std::env::home_dir().map(|home| home.join(".kube/config"))
 }
 
 /// One kubeconfig, with its paths made absolute.

@@ -37,13 +37,15 @@ struct Candidate<'a> {
 }
 
 /// Reads each kubeconfig once, and only if a member needs it. `None` is the ambient one.
-#[derive(Default)]
-struct KubeconfigCache(BTreeMap<Option<PathBuf>, Option<Kubeconfigs>>);
+struct KubeconfigCache {
+    read: BTreeMap<Option<PathBuf>, Option<Kubeconfigs>>,
+    reaches_proxy: bool,
+}
 
 impl KubeconfigCache {
     fn open(&mut self, path: Option<&Path>, problems: &mut ConfigError) -> Option<&Kubeconfigs> {
-        let slot = self.0.entry(path.map(Path::to_owned));
-        slot.or_insert_with(|| problems.keep(Kubeconfigs::load(path)))
+        let slot = self.read.entry(path.map(Path::to_owned));
+        slot.or_insert_with(|| problems.keep(Kubeconfigs::load(path, self.reaches_proxy)))
             .as_ref()
     }
 }
@@ -67,7 +69,10 @@ pub(super) fn resolve(
             file.origin.key("members")
         ));
     }
-    let mut cache = KubeconfigCache::default();
+    let mut cache = KubeconfigCache {
+        read: BTreeMap::new(),
+        reaches_proxy: flags.reaches_proxy,
+    };
     let contexts: Vec<String> = if named {
         flags
             .contexts
@@ -145,7 +150,7 @@ pub(super) fn resolve(
         ))
     });
     let kubeconfigs = cache
-        .0
+        .read
         .into_values()
         .flatten()
         .flat_map(|loaded| loaded.paths)

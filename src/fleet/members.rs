@@ -48,6 +48,19 @@ impl ScopeMember {
         }
     }
 
+    /// The same member, of which reads show what it really stores and writes are sent as they are.
+    pub(super) fn untranslated(&self) -> Self {
+        let member = self.translator.member().clone();
+        let service = service_fn(move |request: Request| {
+            let member = member.clone();
+            async move { member.call(request).await }
+        });
+        Self {
+            service: BoxCloneSyncService::new(service),
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn name(&self) -> &str {
         self.translator.name()
     }

@@ -1,4 +1,5 @@
-//! What `kubemeld status`, `diff`, `sync`, `render` and `retire` ask of a running proxy.
+//! What the commands that look after a fleet ask of a running proxy: `status`, `diff`, `sync`, `join`,
+//! `drain`, `plan`, `migrate`, `render`, `retire` and `versions`.
 //!
 //! Drift is reported and never reverted unasked. A [`scan`] finds how the copies of managed objects
 //! differ from a source member's. The client shows that, and sends back each finding that its user
@@ -6,11 +7,15 @@
 //! written as the caller, so nobody can see or do more here than with kubectl.
 
 pub(super) mod cascade;
+mod census;
 mod content;
 pub(crate) mod copies;
 mod dormant;
+mod drain;
 mod drift;
 mod extent;
+mod helm_record;
+mod join;
 pub(super) mod members;
 mod overridden;
 pub(crate) mod render;
@@ -19,6 +24,8 @@ pub(crate) mod report;
 mod scan;
 pub(super) mod status;
 mod surroundings;
+mod upgrade;
+pub(crate) mod versions;
 
 use std::sync::Arc;
 
@@ -45,11 +52,14 @@ pub(super) async fn answer(
         (Method::GET, "dormant") => reply(dormant::search(scope, origin).await),
         (Method::GET, "drift") => reply(scan::run(scope, origin, query).await?),
         (Method::POST, "repair") => {
-            let finding = serde_json::from_slice(body).map_err(|error| {
-                ApiError::bad_request(format!("the body is not a finding: {error}"))
-            })?;
-            reply(repair::run(scope, origin, finding).await?)
+            reply(repair::run(scope, origin, finding(body)?, query.flag("join")).await?)
         }
+        (Method::GET, "drain") => reply(drain::plan(scope, origin, query).await?),
+        (Method::POST, "drain") => reply(drain::run(scope, origin, query, finding(body)?).await?),
+        (Method::GET, "upgrade") => reply(upgrade::concerns(scope, origin, query).await?),
+        (Method::GET, "migrate") => reply(upgrade::plan_migration(scope, origin, query).await?),
+        (Method::POST, "migrate") => reply(upgrade::migrate(scope, origin, finding(body)?).await?),
+        (Method::GET, "versions") => reply(versions::of_scope(scope, query)?),
         (Method::GET, "copies") => reply(copies::of(scope, origin, query).await?),
         (Method::POST, "render") => {
             let manifest = api::object::parse(body)?;
@@ -60,6 +70,11 @@ pub(super) async fn answer(
             "the server could not find the requested resource",
         )),
     }
+}
+
+fn finding(body: &[u8]) -> Result<report::Finding, ApiError> {
+    serde_json::from_slice(body)
+        .map_err(|error| ApiError::bad_request(format!("the body is not a finding: {error}")))
 }
 
 pub(super) fn reply(body: impl Serialize) -> Result<Response, ApiError> {

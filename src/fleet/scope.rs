@@ -11,7 +11,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::binding::member_fields::MemberFieldRule;
 use super::binding::overrides::{Entry, Versions};
-use super::binding::placement::PLACEMENT;
 use super::binding::split::Counts;
 use super::binding::{self, Binding, Candidate, MemberId, NamespacePlacement};
 use super::members::ScopeMember;
@@ -19,7 +18,7 @@ use super::object::departures::Departures;
 use super::object::owners::OwnerCache;
 use super::object::version::ShownVersions;
 use super::stages::Stages;
-use crate::api::{ApiError, Target, object};
+use crate::api::{ApiError, Target};
 use crate::journal::{self, Journal, Lack, Rollout};
 use crate::member::served::Resource;
 
@@ -166,8 +165,7 @@ impl Scope {
         kind: &str,
         namespace: Option<&Value>,
     ) -> Binding {
-        let placement = namespace.and_then(|it| object::annotation(it, PLACEMENT));
-        self.schedule(object, kind, NamespacePlacement::Present(placement))
+        self.schedule(object, kind, NamespacePlacement::Present(namespace))
     }
 
     fn schedule(&self, object: &Value, kind: &str, namespace: NamespacePlacement) -> Binding {

@@ -122,7 +122,7 @@ pub(crate) fn render<'a>(
     let (mut clusters, mut contexts) = (Vec::new(), Vec::new());
     for (name, prefix, namespace) in [root].into_iter().chain(members).chain(fleets) {
         // Prefixed, so that merging with the members' own kubeconfig never mixes the two.
-        let cluster_name = format!("kubemeld/{name}");
+        let cluster_name = format!("{}{name}", config::PROXY_CLUSTER_PREFIX);
         let mut cluster = json!({"server": format!("{}{prefix}", server.trim_end_matches('/'))});
         if let Some(authority) = authority {
             cluster["certificate-authority-data"] = BASE64_STANDARD.encode(authority).into();

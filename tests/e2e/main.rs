@@ -12,6 +12,7 @@ mod each_member;
 mod fleet_read;
 mod fleet_write;
 mod golden;
+mod lifecycle;
 mod overrides;
 mod rules;
 mod schema;

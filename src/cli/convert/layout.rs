@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::ser::PrettyFormatter;
 use similar::{Algorithm, DiffTag};
 
-use super::block_yaml;
+use crate::api::block_yaml;
 use crate::api::yaml::Document;
 
 /// After this long, matching the lines of a huge document settles for a rougher answer.

@@ -21,7 +21,7 @@ pub(crate) const CLUSTERS: &str = "kubemeld.io/clusters";
 /// Computed on reading and never stored: the members that placement wants and that hold none.
 pub(crate) const MISSING: &str = "kubemeld.io/missing";
 
-/// Version 2 added `bound`, `pinned` and `shares`. A later version may add fields, but must keep these.
+/// Version 2 added `bound`, `pinned`, `shares` and `drained`. A later version may add fields, but must keep these.
 const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +50,22 @@ pub(crate) struct Mark {
     /// that cannot be read.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) shares: BTreeMap<String, Vec<i64>>,
+    /// The members that are to hold no copy until they join again, whatever placement and weights say.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) drained: Drains,
+}
+
+pub(crate) type Drains = BTreeMap<String, Drain>;
+
+/// What has taken the place of a drained member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Drain {
+    /// The members that get its place in the placement, and its weight.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) to: Vec<String>,
+    /// The object's placement at that time. Another placement outweighs `to`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) placement: Option<String>,
 }
 
 impl Mark {
@@ -65,6 +81,7 @@ impl Mark {
             bound: None,
             pinned: false,
             shares: BTreeMap::new(),
+            drained: Drains::new(),
         }
     }
 
@@ -83,6 +100,28 @@ impl Mark {
             bound.retain(|other| other != member);
         }
         self.shares.remove(member);
+    }
+
+    /// Records that `member` is drained. What it had taken over from others passes on.
+    pub(crate) fn drain(&mut self, member: &str, drain: Drain) {
+        for earlier in self
+            .drained
+            .values_mut()
+            .filter(|it| it.to.iter().any(|it| it == member))
+        {
+            earlier
+                .to
+                .retain(|it| it != member && !drain.to.contains(it));
+            earlier.to.extend(drain.to.iter().cloned());
+        }
+        self.drained.insert(member.to_owned(), drain);
+    }
+
+    /// The drained members of a managed object; none for any other.
+    pub(crate) fn drains_of(object: &Value, kind: &str) -> Drains {
+        Self::of(object, kind)
+            .map(|mark| mark.drained)
+            .unwrap_or_default()
     }
 
     /// Whether an object of a local kind is one that several members hold, such as a hook's Pod.

@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::mark::Mark;
-use super::placement::{Candidate, Placement};
+use super::mark::{Drain, Mark};
+use super::placement::{Candidate, PLACEMENT, Placement};
 use crate::api::object;
 
 /// A member's index in its scope. The first member that holds a copy is the object's home.
@@ -19,8 +19,8 @@ pub(crate) enum NamespacePlacement<'a> {
     /// From the mark. A read does not look at namespaces, so it goes by what was true when the
     /// mark was written, and also leaves out the members that were skipped then.
     Marked,
-    /// From the namespace as it is now.
-    Present(Option<&'a str>),
+    /// From the namespace as it is now. A new object also keeps off the members that it was drained from.
+    Present(Option<&'a Value>),
 }
 
 /// Each list is in member order, and is a subset of the list before it.
@@ -28,7 +28,8 @@ pub(crate) enum NamespacePlacement<'a> {
 pub(crate) struct Binding {
     /// The members of the scope that the object belongs to. No other member holds a copy.
     pub(crate) eligible: Vec<MemberId>,
-    /// The members that both the object's placement and its namespace's select.
+    /// The members that both the object's placement and its namespace's select. A drained member
+    /// has given its place to others.
     pub(crate) selected: Vec<MemberId>,
     /// The members that should hold a copy. One that holds none is listed as missing.
     pub(crate) wanted: Vec<MemberId>,
@@ -50,13 +51,21 @@ pub(crate) fn schedule(
     let mark = Mark::of(object, kind);
     let mark = mark.as_ref();
     let (within, skipped) = match namespace {
-        NamespacePlacement::Present(text) => (text, None),
+        NamespacePlacement::Present(namespace) => (
+            namespace.and_then(|it| object::annotation(it, PLACEMENT)),
+            None,
+        ),
         NamespacePlacement::Marked => (
             mark.and_then(|mark| mark.within.as_deref()),
             mark.map(|mark| &mark.skipped),
         ),
     };
-    let placements = [Placement::of(object), Placement::parse(within)];
+    let inherited = match (mark, namespace) {
+        (None, NamespacePlacement::Present(Some(namespace))) => Mark::of(namespace, "Namespace"),
+        _ => None,
+    };
+    let drains = mark.or(inherited.as_ref()).map(|mark| &mark.drained);
+    let [own, within] = [Placement::of(object), Placement::parse(within)];
     let lists = |names: Option<&Vec<String>>, member: &Candidate| {
         names.map(|names| names.iter().any(|name| name == member.name))
     };
@@ -72,8 +81,22 @@ pub(crate) fn schedule(
         mark.is_none_or(is_in_scope) || was_given(member) == Some(true)
     });
     let selected = narrow(&eligible, &|member| {
-        let mut placements = placements.iter().map(Result::as_ref);
-        placements.all(|it| it.is_ok_and(|it| it.selects(member.name, member.labels)))
+        let selects = |it: &Result<Placement, _>| {
+            it.as_ref()
+                .is_ok_and(|it| it.selects(member.name, member.labels))
+        };
+        let takes_over = |drain: &&Drain| drain.to.iter().any(|it| it == member.name);
+        let taken_over = || {
+            drains
+                .into_iter()
+                .flat_map(|it| it.values())
+                .filter(takes_over)
+        };
+        let is_placed_as_then =
+            |drain: &Drain| drain.placement.as_deref() == object::annotation(object, PLACEMENT);
+        !drains.is_some_and(|it| it.contains_key(member.name))
+            && (selects(&own) || taken_over().any(is_placed_as_then))
+            && (selects(&within) || taken_over().next().is_some())
     });
     let wanted = narrow(&selected, &|member| {
         !member.read_only && lists(skipped, member) != Some(true)
@@ -129,7 +152,20 @@ mod tests {
     #[test]
     fn the_mark_and_the_placements_decide_who_is_wanted_and_who_is_bound() {
         type Case<'a> = (&'a str, Option<&'a str>, &'a [usize], &'a [usize]);
-        let cases: [Case; 10] = [
+        let cases: [Case; 13] = [
+            (r#""scope":"/","drained":{"a":{}}"#, None, &[1, 2], &[1, 2]),
+            (
+                r#""scope":"/","drained":{"a":{"to":["c"],"placement":"a"}}"#,
+                Some("a"),
+                &[2],
+                &[2],
+            ),
+            (
+                r#""scope":"/","drained":{"a":{"to":["c"],"placement":"a"}}"#,
+                Some("a,b"),
+                &[1],
+                &[1],
+            ),
             (r#""scope":"/""#, None, &[0, 1, 2], &[0, 1, 2]),
             (
                 r#""scope":"/","bound":["a","b"]"#,
@@ -170,7 +206,8 @@ mod tests {
     #[test]
     fn the_present_namespace_outweighs_what_the_mark_recorded() {
         let object = marked(r#""scope":"/","within":"a,b","skipped":["b"]"#, None);
-        let got = binding(&object, NamespacePlacement::Present(Some("b,c,d")));
+        let namespace = json!({"metadata": {"annotations": {PLACEMENT: "b,c,d"}}});
+        let got = binding(&object, NamespacePlacement::Present(Some(&namespace)));
         assert_eq!((got.selected, got.wanted), (vec![1, 2, 3], vec![1, 2]));
     }
 

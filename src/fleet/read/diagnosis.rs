@@ -15,6 +15,7 @@ use crate::fleet::object::copies::{Copies, ObjectCopy};
 use crate::fleet::object::local::qualify;
 use crate::fleet::object::merge::conditions;
 use crate::fleet::object::view::{Pending, View};
+use crate::fleet::scope::Scope;
 
 /// How many of a workload's pods are searched for a reason.
 const MAX_PODS: &str = "200";
@@ -41,6 +42,12 @@ pub(crate) async fn of(view: &View, name: &str) -> Result<Vec<CopyStatus>, ApiEr
         return Err(copies.not_found(&view.origin.target.clone().named(name)));
     }
     Ok(of_copies(view, name, &copies).await)
+}
+
+/// Whether the status of a resource's objects says that they work. A budget's only counts pods.
+pub(crate) fn tells_health(scope: &Scope, target: &Target) -> bool {
+    let resource = scope.resource(target).ok();
+    resource.is_none_or(|it| it.subresource("status").is_some() && it.kind != "PodDisruptionBudget")
 }
 
 /// As [`of`], from copies that have been read.

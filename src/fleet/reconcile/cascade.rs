@@ -10,14 +10,15 @@ use futures::{StreamExt, stream};
 use http::Method;
 use serde_json::Value;
 
+use super::helm_record::BACKUP;
 use super::members;
 use super::report::ObjectName;
 use crate::api::media::{Accept, View};
 use crate::api::{ApiError, Request, object};
-use crate::fleet::ScopeMember;
 use crate::fleet::binding::mark;
 use crate::fleet::object::local;
 use crate::fleet::read::pages;
+use crate::fleet::{Scope, ScopeMember};
 
 const MAX_CONCURRENT_LISTS: usize = 8;
 
@@ -27,7 +28,8 @@ pub(crate) struct Inventory {
     objects: Vec<Listed>,
     /// For each uid, the objects that name it as an owner.
     dependents: HashMap<String, Vec<usize>>,
-    uids: HashSet<String>,
+    /// The place of each uid's object.
+    uids: HashMap<String, usize>,
     /// The resources that could not be listed, each with the reason.
     unlisted: Vec<(String, ApiError)>,
 }
@@ -37,14 +39,44 @@ struct Listed {
     uid: String,
     owners: Vec<String>,
     is_data: bool,
+    is_managed: bool,
+}
+
+/// Reads each inventory once, as the caller.
+pub(crate) struct Inventories<'a> {
+    scope: &'a Scope,
+    origin: &'a Request,
+    read: HashMap<(usize, Option<String>), Inventory>,
+}
+
+impl<'a> Inventories<'a> {
+    pub(crate) fn new(scope: &'a Scope, origin: &'a Request) -> Self {
+        Self {
+            scope,
+            origin,
+            read: HashMap::new(),
+        }
+    }
+
+    /// The objects that the deletion of a member's copy of `name` could take with it.
+    pub(crate) async fn around(&mut self, member: usize, name: &ObjectName) -> &Inventory {
+        let key = (
+            member,
+            name.namespace
+                .clone()
+                .or(name.is_namespace().then(|| name.name.clone())),
+        );
+        if !self.read.contains_key(&key) {
+            let inventory =
+                Inventory::read(&self.scope.members[member], self.origin, key.1.as_deref()).await;
+            self.read.insert(key.clone(), inventory);
+        }
+        &self.read[&key]
+    }
 }
 
 impl Inventory {
-    pub(crate) async fn read(
-        member: &ScopeMember,
-        origin: &Request,
-        namespace: Option<&str>,
-    ) -> Self {
+    async fn read(member: &ScopeMember, origin: &Request, namespace: Option<&str>) -> Self {
         let metadata = Accept {
             view: View::Metadata,
             ..Accept::OBJECT
@@ -77,9 +109,10 @@ impl Inventory {
     fn add(&mut self, name: ObjectName, kind: &str, object: &Value) {
         let uid = object::meta(object, "uid").unwrap_or_default().to_owned();
         // A custom resource is listed in each of its versions.
-        if !self.uids.insert(uid.clone()) {
+        if self.uids.contains_key(&uid) {
             return;
         }
+        self.uids.insert(uid.clone(), self.objects.len());
         let owners = object["metadata"]["ownerReferences"].as_array();
         let owners = owners.into_iter().flatten();
         let owners: Vec<String> = owners
@@ -96,6 +129,7 @@ impl Inventory {
             uid,
             owners,
             is_data,
+            is_managed: mark::is_managed(object, kind),
         });
     }
 
@@ -115,7 +149,38 @@ impl Inventory {
         copy: &Value,
         planned: &HashSet<&str>,
     ) -> Vec<ObjectName> {
-        let contained = self.objects.iter().filter(|it| holds(name, copy, &it.name));
+        let taken = self.gone_with(name, copy, planned).filter(|it| it.is_data);
+        taken.map(|it| it.name.clone()).collect()
+    }
+
+    /// The managed copies that would go too, although the plan does not delete them. Claims are data.
+    pub(super) fn stranded_by(
+        &self,
+        name: &ObjectName,
+        copy: &Value,
+        planned: &HashSet<&str>,
+    ) -> Vec<ObjectName> {
+        let managed = self
+            .gone_with(name, copy, planned)
+            .filter(|it| it.is_managed && !it.is_data);
+        managed
+            .filter(|it| !planned.contains(&*it.uid))
+            .map(|it| it.name.clone())
+            .collect()
+    }
+
+    fn gone_with(
+        &self,
+        name: &ObjectName,
+        copy: &Value,
+        planned: &HashSet<&str>,
+    ) -> impl Iterator<Item = &Listed> {
+        let may_hold = name.is_container() || name.resource == "statefulsets";
+        let contained = self
+            .objects
+            .iter()
+            .take_while(|_| may_hold)
+            .filter(|it| holds(name, copy, &it.name));
         let mut gone: HashSet<&str> = contained.map(|it| it.uid.as_str()).collect();
         let uid = object::meta(copy, "uid").unwrap_or_default();
         let mut unvisited: Vec<&str> = gone.iter().copied().chain([uid]).collect();
@@ -124,16 +189,17 @@ impl Inventory {
                 let dependent = &self.objects[*dependent];
                 let is_orphaned = dependent.owners.iter().all(|it| {
                     let it = it.as_str();
-                    gone.contains(it) || planned.contains(it) || !self.uids.contains(it)
+                    gone.contains(it) || planned.contains(it) || !self.uids.contains_key(it)
                 });
                 if is_orphaned && gone.insert(&dependent.uid) {
                     unvisited.push(&dependent.uid);
                 }
             }
         }
-        let taken = self.objects.iter();
-        let taken = taken.filter(|it| it.is_data && it.uid != uid && gone.contains(&*it.uid));
-        taken.map(|it| it.name.clone()).collect()
+        gone.remove(uid);
+        let mut places: Vec<usize> = gone.iter().map(|uid| self.uids[*uid]).collect();
+        places.sort_unstable();
+        places.into_iter().map(|at| &self.objects[at])
     }
 }
 
@@ -165,6 +231,8 @@ fn holds(name: &ObjectName, copy: &Value, other: &ObjectName) -> bool {
 fn is_routine(name: &ObjectName, kind: &str, object: &Value) -> bool {
     let is_owned = object["metadata"]["ownerReferences"][0].is_object();
     match (name.group.as_str(), kind) {
+        // It goes with the record that it is the backup of.
+        ("", _) if is_owned && object::label(object, BACKUP).is_some() => true,
         ("", "ServiceAccount") => name.name == "default",
         ("", "ConfigMap") => name.name == "kube-root-ca.crt",
         ("", "Secret") => object::annotation(object, "kubernetes.io/service-account.uid").is_some(),

@@ -10,6 +10,7 @@ use crate::fleet::Scope;
 use crate::fleet::object::view::View;
 use crate::fleet::read::diagnosis;
 pub(crate) use crate::fleet::read::diagnosis::CopyStatus;
+pub(crate) use crate::fleet::read::progress::State;
 
 /// The query has `kind`, in any spelling that kubectl takes, `name` and `namespace`.
 pub(super) async fn of(

@@ -6,10 +6,10 @@
 use serde_json::Value;
 
 use super::content::{self, Comparison, Difference};
-use super::dormant;
 use super::overridden::Overridden;
 use super::report::{Finding, ObjectName, Pending, Remedy};
 use super::surroundings::{Surroundings, definition_target, namespace_target};
+use super::{dormant, helm_record};
 use crate::api::{ApiError, object};
 use crate::fleet::Scope;
 use crate::fleet::binding::Binding;
@@ -31,7 +31,9 @@ pub(super) struct Examination<'a> {
     copies: Copies,
     /// The same as their members store them.
     pub(super) stored: Copies,
-    source: usize,
+    pub(super) source: usize,
+    /// The members to examine; all of them if there is none.
+    only: Vec<usize>,
 }
 
 impl<'a> Examination<'a> {
@@ -57,7 +59,30 @@ impl<'a> Examination<'a> {
             copies,
             stored,
             source,
+            only: Vec::new(),
         }
+    }
+
+    /// Examines only these members. One that joins counts as if it had never been drained.
+    pub(super) fn narrow(&mut self, only: Vec<usize>, is_join: bool) {
+        for copy in self.copies.found.iter_mut().filter(|_| is_join) {
+            if let Some(mut mark) =
+                Mark::of(&copy.object, self.kind).filter(|it| !it.drained.is_empty())
+            {
+                mark.drained.retain(|name, _| {
+                    !self
+                        .scope
+                        .names_of(only.iter().copied())
+                        .contains(&name.as_str())
+                });
+                mark.stamp(&mut copy.object);
+            }
+        }
+        self.only = only;
+    }
+
+    fn is_examined(&self, member: usize) -> bool {
+        self.has_answered(member) && (self.only.is_empty() || self.only.contains(&member))
     }
 
     /// `None` if the source has no copy.
@@ -105,7 +130,7 @@ impl<'a> Examination<'a> {
         for member in self
             .scope
             .everyone()
-            .filter(|member| self.has_answered(*member))
+            .filter(|member| self.is_examined(*member))
         {
             let name = self.scope.member_name(member);
             let is_covered = findings
@@ -138,6 +163,13 @@ impl<'a> Examination<'a> {
         else {
             return Ok(None);
         };
+        // `migrate` gives each member the record in the versions that it serves.
+        if [overridden.source, copy]
+            .into_iter()
+            .any(helm_record::is_migrated)
+        {
+            return Ok(None);
+        }
         let (source, counts) = (overridden.source, self.split_counts(overridden.source));
         let is_autoscaled = counts.is_none()
             && source["spec"]["replicas"] != copy["spec"]["replicas"]
@@ -212,7 +244,7 @@ impl<'a> Examination<'a> {
         MemberFields::of(self.kind, source, &copies, &self.scope.policy.member_fields)
     }
 
-    fn managed_copy(&self, member: usize) -> Option<&Value> {
+    pub(super) fn managed_copy(&self, member: usize) -> Option<&Value> {
         self.copy(member)
             .filter(|copy| mark::is_managed(copy, self.kind))
     }
@@ -225,7 +257,7 @@ impl<'a> Examination<'a> {
         let source = self.scope.member_name(self.source);
         let finding = |ObjectCopy { member, object }: &ObjectCopy| {
             self.managed_copy(*member)
-                .filter(|copy| object::meta(copy, "deletionTimestamp").is_none())?;
+                .filter(|copy| self.is_examined(*member) && !object::is_terminating(copy))?;
             let name = self.scope.member_name(*member);
             if pending
                 .iter()
@@ -285,7 +317,7 @@ impl<'a> Examination<'a> {
                     .is_some_and(|copy| object::meta(copy, "deletionTimestamp").is_none())
         });
 
-        let mut findings = Vec::new();
+        let (mut findings, drains) = (Vec::new(), Mark::drains_of(source, self.kind));
         if self.overridden().is_some_and(|it| it.is_in_doubt())
             && object::annotation(source, OVERRIDES).is_some()
         {
@@ -294,7 +326,7 @@ impl<'a> Examination<'a> {
         for member in self
             .scope
             .everyone()
-            .filter(|it| self.has_answered(*it) && !self.scope.members[*it].read_only)
+            .filter(|it| self.is_examined(*it) && !self.scope.members[*it].read_only)
         {
             let is_wanted = wanted.contains(&member);
             match self.copy(member) {
@@ -315,7 +347,9 @@ impl<'a> Examination<'a> {
                             Some(self.finding(Remedy::Leave, member, mistake.to_string()))
                         }
                     });
-                    if !is_wanted && is_kept_elsewhere {
+                    // What a drain has left may be data, which is for `kubemeld drain` to delete.
+                    let is_drained = drains.contains_key(self.scope.member_name(member));
+                    if !is_wanted && is_kept_elsewhere && !is_drained {
                         findings.push(self.unwanted(member, copy));
                     }
                 }
@@ -334,7 +368,7 @@ impl<'a> Examination<'a> {
     }
 
     /// Whether `copy` is of the same managed object. One that the label alone adopted has no mark.
-    fn is_copy_of(&self, source: &Value, copy: &Value) -> bool {
+    pub(super) fn is_copy_of(&self, source: &Value, copy: &Value) -> bool {
         let marks = Mark::of(source, self.kind).zip(Mark::of(copy, self.kind));
         mark::is_managed(copy, self.kind) && marks.is_none_or(|(one, other)| one.uid == other.uid)
     }
@@ -411,16 +445,10 @@ impl<'a> Examination<'a> {
         self.finding(Remedy::Prune, member, why).of(&[uid])
     }
 
-    fn finding(&self, remedy: Remedy, member: usize, why: String) -> Finding {
+    pub(super) fn finding(&self, remedy: Remedy, member: usize, why: String) -> Finding {
         Finding {
-            remedy,
-            object: self.name.clone(),
-            member: self.scope.member_name(member).to_owned(),
             from: self.scope.member_name(self.source).to_owned(),
-            why,
-            diff: String::new(),
-            takes: Vec::new(),
-            fingerprint: String::new(),
+            ..Finding::new(remedy, &self.name, self.scope.member_name(member), why)
         }
     }
 }
@@ -428,7 +456,7 @@ impl<'a> Examination<'a> {
 impl Finding {
     /// Makes the finding hold only while these values do. Where they are content, a uid is among
     /// them, so that the fingerprint cannot be used to guess a Secret.
-    fn of(self, values: &[&Value]) -> Self {
+    pub(super) fn of(self, values: &[&Value]) -> Self {
         Self {
             fingerprint: content::fingerprint(values),
             ..self
@@ -446,7 +474,7 @@ fn is_down(copies: &Copies, member: usize) -> bool {
 }
 
 /// A finished Job is not copied, since the new copy would run again.
-fn is_finished_job(object: &Value) -> bool {
+pub(super) fn is_finished_job(object: &Value) -> bool {
     let mut conditions = object["status"]["conditions"]
         .as_array()
         .into_iter()

@@ -69,14 +69,16 @@ impl<'a> Extent<'a> {
 
     /// The query that lists a resource's managed objects. `None` if none of them is asked for.
     pub(super) fn query(&self, resource: &Resource) -> Option<Query> {
+        self.query_with(resource, Some(&format!("{MANAGED}=true")))
+    }
+
+    /// The same for the objects that have `labels`, whether or not they are managed.
+    pub(super) fn query_with(&self, resource: &Resource, labels: Option<&str>) -> Option<Query> {
         if self.kind.is_some_and(|kind| !is_named(resource, kind)) {
             return None;
         }
-        let labels = match self.selector {
-            Some(selector) => format!("{MANAGED}=true,{selector}"),
-            None => format!("{MANAGED}=true"),
-        };
-        let query = Query::default().with("labelSelector", labels);
+        let labels: Vec<&str> = labels.into_iter().chain(self.selector).collect();
+        let query = Query::default().with("labelSelector", labels.join(","));
         match self.namespace {
             Some(name) if resource.group.is_empty() && resource.kind == "Namespace" => {
                 Some(query.with("fieldSelector", format!("metadata.name={name}")))
@@ -92,8 +94,7 @@ impl<'a> Extent<'a> {
     }
 
     fn is_within(&self, object: &ObjectName) -> bool {
-        let is_namespace = object.group.is_empty() && object.resource == "namespaces";
-        let own = is_namespace.then_some(object.name.as_str());
+        let own = object.is_namespace().then_some(object.name.as_str());
         (self.namespace).is_none_or(|asked| object.namespace.as_deref().or(own) == Some(asked))
     }
 }

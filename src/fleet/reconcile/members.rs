@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::core::Version;
 
-use crate::api::ApiError;
+use crate::api::{ApiError, Query};
 use crate::fleet::{Scope, ScopeMember};
 use crate::member::served::{Resource, is_built_in_group};
 
@@ -20,6 +20,33 @@ pub(super) fn member_named(scope: &Scope, name: &str) -> Result<usize, ApiError>
                 members.join(", ")
             ))
         })
+}
+
+/// The members that a parameter of the query lists.
+pub(super) fn all_named(scope: &Scope, query: &Query, key: &str) -> Result<Vec<usize>, ApiError> {
+    let names = query
+        .get(key)
+        .into_iter()
+        .flat_map(|names| names.split(','));
+    let mut members = names
+        .map(|name| member_named(scope, name.trim()))
+        .collect::<Result<Vec<_>, _>>()?;
+    members.sort_unstable();
+    members.dedup();
+    Ok(members)
+}
+
+/// Fails unless the member is up and may be written.
+pub(super) fn check_takes_writes(scope: &Scope, member: usize) -> Result<(), ApiError> {
+    check_writable(scope)?;
+    let member = &scope.members[member];
+    if member.read_only {
+        return Err(ApiError::forbidden(format!(
+            "member {:?} is `readOnly` in the config file",
+            member.name()
+        )));
+    }
+    member.translator.member().check_up()
 }
 
 /// The end of an error message that proposes the nearest of `choices`, if one is near.

@@ -26,6 +26,7 @@ pub(super) async fn run(
     scope: &Arc<Scope>,
     origin: &Request,
     shown: Finding,
+    is_join: bool,
 ) -> Result<Repaired, ApiError> {
     check_writable(scope)?;
     let (target, shown) = (shown.object.target(), &shown);
@@ -44,10 +45,14 @@ pub(super) async fn run(
         });
     }
     let request = WriteRequest::on_behalf_of(scope, origin, target, shown.remedy.method())?;
-    let committed = commit(
-        &request,
-        |request| async move { plan(&request, shown).await },
-    )
+    if shown.remedy == Remedy::Undrain {
+        let undrain = |mark: &mut Mark| drop(mark.drained.remove(&shown.member));
+        let warnings = update_mark(&request, &undrain).await?.warnings;
+        return Ok(Repaired { warnings });
+    }
+    let committed = commit(&request, |request| async move {
+        plan(&request, shown, is_join).await
+    })
     .await?;
     let dismissed = match &committed.lock {
         Some(lock) => status::dismiss_held(scope, lock, origin, &shown.object, &shown.member).await,
@@ -56,6 +61,8 @@ pub(super) async fn run(
     let mut warnings = committed.release().await.into_warnings();
     dismissed?;
     if matches!(shown.remedy, Remedy::Create | Remedy::Prune)
+        // A join changes no other member. Their marks learn of it with the object's next write.
+        && !is_join
         && let Err(error) = Box::pin(rebind(&request, shown)).await
     {
         warnings.push(format!(
@@ -65,7 +72,7 @@ pub(super) async fn run(
     Ok(Repaired { warnings })
 }
 
-async fn plan(request: &WriteRequest, shown: &Finding) -> Result<Plan, ApiError> {
+async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<Plan, ApiError> {
     let scope = &*request.scope;
     let (member, source) = (
         member_named(scope, &shown.member)?,
@@ -81,7 +88,9 @@ async fn plan(request: &WriteRequest, shown: &Finding) -> Result<Plan, ApiError>
     {
         return Err(error.clone());
     }
-    let examination = Examination::new(scope, shown.object.clone(), request.kind(), copies, source);
+    let mut examination =
+        Examination::new(scope, shown.object.clone(), request.kind(), copies, source);
+    examination.narrow(vec![member], is_join);
     let stale = || ApiError::conflict("it has changed since the plan was made; run sync again");
     let holds = |now: &Finding| {
         (now.remedy, &now.member, &now.fingerprint)
@@ -123,7 +132,7 @@ async fn plan(request: &WriteRequest, shown: &Finding) -> Result<Plan, ApiError>
         }
         Remedy::Delete | Remedy::Prune => repair.delete(),
         Remedy::Dismiss => repair.nothing(),
-        Remedy::Leave => {
+        Remedy::Leave | Remedy::Drain | Remedy::Undrain | Remedy::Convert | Remedy::Restore => {
             return Err(ApiError::bad_request(
                 "there is nothing to carry out for this finding",
             ));
@@ -166,9 +175,10 @@ fn record_namespace(mark: &mut Mark, namespace: Option<&Value>) {
 
 impl Remedy {
     /// The method of the request that carries the remedy out.
-    fn method(self) -> http::Method {
+    pub(super) fn method(self) -> http::Method {
         match self {
             Self::Create => http::Method::POST,
+            Self::Drain | Self::Undrain | Self::Convert | Self::Restore => http::Method::PATCH,
             Self::Update | Self::Dismiss | Self::Leave => http::Method::PUT,
             Self::Delete | Self::Prune => http::Method::DELETE,
         }

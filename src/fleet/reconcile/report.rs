@@ -80,6 +80,15 @@ impl ObjectName {
         }
     }
 
+    pub(super) fn is_namespace(&self) -> bool {
+        self.group.is_empty() && self.resource == "namespaces"
+    }
+
+    /// Whether deleting the object deletes all that is in it, or of its kind.
+    pub(crate) fn is_container(&self) -> bool {
+        self.is_namespace() || self.group == "apiextensions.k8s.io"
+    }
+
     pub(crate) fn target(&self) -> Target {
         Target::new(&self.group, &self.version, &self.resource)
             .in_namespace(self.namespace.as_deref())
@@ -119,6 +128,15 @@ pub(crate) struct Drift {
     pub(crate) findings: Vec<Finding>,
     /// For each member that could not be read in full, what and why.
     pub(crate) unread: Vec<String>,
+    /// What a join or a drain has to see ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) awaited: Vec<Awaited>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Awaited {
+    pub(crate) object: ObjectName,
+    pub(crate) members: Vec<String>,
 }
 
 /// One way in which one member is out of line.
@@ -138,6 +156,35 @@ pub(crate) struct Finding {
     pub(crate) takes: Vec<ObjectName>,
     /// A hash that changes when what the remedy would do changes.
     pub(crate) fingerprint: String,
+    /// The members that take the place of a drained one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) to: Vec<String>,
+    /// Neighbouring findings of one wave can be carried out at the same time.
+    #[serde(default)]
+    pub(crate) wave: u8,
+}
+
+impl Finding {
+    /// A finding that compares `member` with no other.
+    pub(super) fn new(
+        remedy: Remedy,
+        object: &ObjectName,
+        member: &str,
+        why: impl Into<String>,
+    ) -> Self {
+        Self {
+            remedy,
+            object: object.clone(),
+            member: member.to_owned(),
+            from: member.to_owned(),
+            why: why.into(),
+            diff: String::new(),
+            takes: Vec::new(),
+            fingerprint: String::new(),
+            to: Vec::new(),
+            wave: 0,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,6 +198,14 @@ pub(crate) enum Remedy {
     Prune,
     /// Forgets a held write, where the member is as the source is.
     Dismiss,
+    /// Records on every copy that the member is drained, and moves its share.
+    Drain,
+    /// Takes that record back.
+    Undrain,
+    /// Rewrites what an object says in a version that its member lacks, or is going to lose.
+    Convert,
+    /// Gives one of Helm's records the manifests that it had before it was converted.
+    Restore,
     /// `sync` does nothing about it.
     Leave,
 }
@@ -165,4 +220,35 @@ impl fmt::Display for Remedy {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Repaired {
     pub(crate) warnings: Vec<String>,
+}
+
+/// What the upgrade of one member would break or change.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct UpgradePlan {
+    pub(crate) from: String,
+    pub(crate) to: String,
+    pub(crate) concerns: Vec<Concern>,
+    pub(crate) unread: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Concern {
+    pub(crate) topic: Topic,
+    /// A concern about a caller has none.
+    pub(crate) object: Option<ObjectName>,
+    pub(crate) problem: String,
+    pub(crate) remedy: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Topic {
+    NoSuccessor,
+    HelmRelease,
+    LastApplied,
+    Webhook,
+    Role,
+    Reference,
+    RetainedField,
+    Caller,
 }

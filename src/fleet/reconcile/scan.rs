@@ -1,26 +1,22 @@
-//! Finds the managed objects of every kind on every member, and examines each.
+//! Examines every managed object, and puts the findings in the order in which to carry them out.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::cascade::Inventory;
-use super::content;
+use super::cascade::Inventories;
+use super::census::{Census, rank, removal_wave, wave};
 use super::drift::Examination;
-use super::extent::Extent;
+use super::join;
 use super::members::{self, member_named};
-use super::report::{Drift, Finding, ObjectName, Remedy};
-use super::surroundings::Surroundings;
+use super::report::{Awaited, Drift, Finding, ObjectName, Remedy};
 use crate::api::{ApiError, Query, Request, object};
 use crate::fleet::Scope;
-use crate::fleet::binding::mark::{self, Mark};
-use crate::fleet::fan_out::fan_out;
-use crate::fleet::object::copies::{Copies, ObjectCopy};
-use crate::fleet::object::local;
-use crate::member::served::Resource;
+use crate::fleet::binding::mark;
+use crate::fleet::object::copies::Copies;
 
-/// The query has the [`Extent`], and may have `from`. Without that, each object is compared with its
+/// The query has the extent, and may have `to`, `join` and `from`. Without that, each object is compared with its
 /// home copy.
 pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Result<Drift, ApiError> {
     let from = query
@@ -30,40 +26,30 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
     if let Some(from) = from {
         scope.members[from].translator.member().check_up()?;
     }
+    let to = members::all_named(scope, query, "to")?;
+    let is_join = query.flag("join");
+    if is_join {
+        join::check(scope, from, &to)?;
+    }
     let mut scan = Scan {
-        around: Surroundings::new(scope, origin).await?,
+        census: Census::new(scope, origin, query).await?,
         from,
-        extent: Extent::of(query)?,
-        seen: HashSet::new(),
+        to,
+        is_join,
         findings: Vec::new(),
         deletions: Vec::new(),
+        awaited: Vec::new(),
     };
-    // A member that was never reached may serve kinds that no list below asks for.
-    for (at, member) in scope.members.iter().enumerate() {
-        if member.offer().snapshot().is_none() {
-            let why = member.translator.member().check_up().err();
-            let why = why.unwrap_or_else(|| ApiError::unavailable("its kinds are not known yet"));
-            scan.around.note_unread(at, "objects".to_owned(), &why);
+    let resources = scan.census.resources().await?;
+    for resource in resources {
+        for (name, copies) in scan.census.objects(&resource).await? {
+            scan.object(name, &resource.kind, copies).await?;
         }
     }
-    scan.extent.check(&mut scan.around).await?;
-    let mut resources = members::resources(&scope.members);
-    // Of the local kinds, these are the ones that a person writes for a Service or a claim.
-    resources.retain(|it| {
-        !local::is_local_kind(&it.group, &it.kind)
-            || matches!(
-                &*it.kind,
-                "Endpoints" | "EndpointSlice" | "PersistentVolume"
-            )
-    });
-    resources.sort_by_key(|it| stage(&it.group, &it.kind));
-    for resource in resources {
-        scan.resource(&resource).await?;
-    }
     scan.held_writes().await?;
-    if let Some(name) = scan.extent.name
-        && scan.seen.is_empty()
-        && scan.around.unread.is_empty()
+    if let Some(name) = scan.census.extent.name
+        && scan.census.seen.is_empty()
+        && scan.census.around.unread.is_empty()
     {
         return Err(ApiError::bad_request(format!(
             "no managed object of that kind is named {name:?}; only managed objects are compared"
@@ -74,11 +60,13 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
 }
 
 struct Scan<'a> {
-    around: Surroundings<'a>,
+    census: Census<'a>,
     from: Option<usize>,
-    extent: Extent<'a>,
-    /// The [`ObjectName::key`] of each object that has been examined.
-    seen: HashSet<String>,
+    /// The members that findings are wanted for; all of them if there is none.
+    to: Vec<usize>,
+    /// Whether the one member of `to` joins.
+    is_join: bool,
+    awaited: Vec<Awaited>,
     findings: Vec<(Order, Finding)>,
     /// For each finding that deletes a copy: its index, the member and that copy.
     deletions: Vec<(usize, usize, Value)>,
@@ -99,77 +87,19 @@ enum Order {
 }
 
 impl Scan<'_> {
-    async fn resource(&mut self, resource: &Resource) -> Result<(), ApiError> {
-        let scope = self.around.scope;
-        let Some(query) = self.extent.query(resource) else {
-            return Ok(());
-        };
-        let target = resource
-            .target()
-            .in_namespace(self.extent.namespace.filter(|_| resource.namespaced));
-        let list = |member| self.around.list(member, target.clone(), query.clone());
-        let (lists, errors) = fan_out(scope, scope.everyone(), list).await?;
-        let answered = lists.len();
-
-        let mut objects: BTreeMap<_, Vec<ObjectCopy>> = BTreeMap::new();
-        for (member, list) in lists {
-            for mut object in list {
-                // The items of a built-in list do not say what they are.
-                object::set(&mut object, &["apiVersion"], resource.api_version());
-                object::set(&mut object, &["kind"], resource.kind.as_str());
-                let key = (
-                    object::meta(&object, "namespace").map(str::to_owned),
-                    object::name(&object).to_owned(),
-                );
-                objects
-                    .entry(key)
-                    .or_default()
-                    .push(ObjectCopy { member, object });
-            }
-        }
-        self.around.note_gaps(&target, &errors);
-
-        let is_local_kind = local::is_local_kind(&resource.group, &resource.kind);
-        let is_of_fleet = |copy: &ObjectCopy| match is_local_kind {
-            true => Mark::of(&copy.object, &resource.kind).is_some_and(|it| it.spans_members()),
-            false => mark::is_managed(&copy.object, &resource.kind),
-        };
-        for ((namespace, name), found) in objects {
-            let name = ObjectName::of(
-                &resource
-                    .target()
-                    .in_namespace(namespace.as_deref())
-                    .named(&name),
-            );
-            let is_asked = self.extent.name.is_none_or(|asked| asked == name.name);
-            if is_asked && found.iter().any(is_of_fleet) && self.seen.insert(name.key()) {
-                // The selector hides namesakes, and copies that have lost a label.
-                let copies = match found.len() == answered {
-                    true => Copies {
-                        found,
-                        errors: errors.clone(),
-                        ..Copies::default()
-                    },
-                    false => self.around.copies(name.target()).await?,
-                };
-                self.object(name, &resource.kind, copies).await?;
-            }
-        }
-        Ok(())
-    }
-
     /// A held write may be of an object that no list showed.
     async fn held_writes(&mut self) -> Result<(), ApiError> {
         for name in self
+            .census
             .around
             .pending
             .clone()
             .into_iter()
             .filter_map(|it| it.held.and(Some(it.object)))
         {
-            if self.extent.has_unlisted(&name) && self.seen.insert(name.key()) {
-                let kind = self.around.kind_of(&name);
-                let copies = self.around.copies(name.target()).await?;
+            if self.census.extent.has_unlisted(&name) && self.census.seen.insert(name.key()) {
+                let kind = self.census.around.kind_of(&name);
+                let copies = self.census.around.copies(name.target()).await?;
                 self.object(name, &kind, copies).await?;
             }
         }
@@ -178,29 +108,34 @@ impl Scan<'_> {
 
     async fn object(
         &mut self,
-        mut name: ObjectName,
+        name: ObjectName,
         kind: &str,
-        mut copies: Copies,
+        copies: Copies,
     ) -> Result<(), ApiError> {
-        let scope = self.around.scope;
-        if (copies.found.iter()).any(|copy| content::needs_beta_version(&copy.object)) {
-            name.version = "v1beta1".to_owned();
-            copies = self.around.copies(name.target()).await?;
-        }
-        self.around.note_gaps(&name.target(), &copies.errors);
+        let scope = self.census.around.scope;
+        self.census.around.note_gaps(&name.target(), &copies.errors);
         let home = copies
             .found
             .iter()
             .find(|copy| mark::is_managed(&copy.object, kind));
         let source = self.from.or(home.map(|copy| copy.member)).unwrap_or(0);
-        let examination = Examination::new(scope, name, kind, copies, source);
+        let mut examination = Examination::new(scope, name, kind, copies, source);
+        examination.narrow(self.to.clone(), self.is_join);
         let object = examination.copy(source).unwrap_or(&Value::Null);
-        let stage = stage(&examination.name.group, kind);
-        for finding in examination.findings(&mut self.around).await? {
+        let stage = rank(&examination.name.group, kind);
+        let mut findings = examination.findings(&mut self.census.around).await?;
+        if self.is_join {
+            self.awaited
+                .extend(join::adapt(&examination, self.to[0], &mut findings));
+        }
+        for mut finding in findings {
             let member = member_named(scope, &finding.member);
             match (finding.remedy, member) {
                 (Remedy::Create, Ok(member)) => {
-                    self.around.coming.insert((member, finding.object.key()));
+                    self.census
+                        .around
+                        .coming
+                        .insert((member, finding.object.key()));
                 }
                 (Remedy::Delete | Remedy::Prune, Ok(member)) => {
                     let deletion = |copy: &Value| (self.findings.len(), member, copy.clone());
@@ -210,6 +145,8 @@ impl Scan<'_> {
                 _ => {}
             }
             let order = match finding.remedy {
+                // A member takes its share back once it has all that the pods need.
+                Remedy::Undrain => Order::Remove { stage: Reverse(0) },
                 Remedy::Delete | Remedy::Prune => Order::Remove {
                     stage: Reverse(stage),
                 },
@@ -220,6 +157,12 @@ impl Scan<'_> {
                         .unwrap_or_default()
                         .to_owned(),
                 },
+            };
+            finding.wave = match order {
+                Order::Write {
+                    stage, is_owned, ..
+                } => wave(stage, is_owned),
+                Order::Remove { stage } => removal_wave(stage.0),
             };
             self.findings.push((order, finding));
         }
@@ -233,19 +176,11 @@ impl Scan<'_> {
             let uids = planned.entry(*member).or_default();
             uids.extend(object::meta(copy, "uid"));
         }
-        let mut inventories = HashMap::new();
+        let mut inventories = Inventories::new(self.census.around.scope, self.census.around.origin);
         for (at, member, copy) in &self.deletions {
             let (_, finding) = &mut self.findings[*at];
             let name = &finding.object;
-            let is_namespace = name.group.is_empty() && name.resource == "namespaces";
-            let namespace = (name.namespace.clone()).or(is_namespace.then(|| name.name.clone()));
-            let key = (*member, namespace.clone());
-            if !inventories.contains_key(&key) {
-                let (member, origin) = (&self.around.scope.members[*member], self.around.origin);
-                let inventory = Inventory::read(member, origin, namespace.as_deref()).await;
-                inventories.insert(key.clone(), inventory);
-            }
-            let inventory = &inventories[&key];
+            let inventory = inventories.around(*member, name).await;
             finding.takes = inventory.taken_with(name, copy, &planned[member]);
             if let Some(caveat) = inventory.caveat() {
                 finding.why += &format!("; {caveat}");
@@ -255,34 +190,14 @@ impl Scan<'_> {
 
     fn finish(mut self) -> Drift {
         self.findings.sort_by(|(one, _), (other, _)| one.cmp(other));
-        let scope = self.around.scope;
-        let unread = self.around.unread.iter();
-        let unread = unread.map(|(member, (resources, error))| {
-            let what = match resources.first() {
-                Some(only) if resources.len() == 1 => only.clone(),
-                _ => format!("{} resources", resources.len()),
-            };
-            let name = scope.member_name(*member);
-            format!("{what} of {name} were not compared: {error}")
-        });
         Drift {
-            unread: unread.collect(),
+            unread: self.census.around.unread_notes(),
+            awaited: self.awaited,
             findings: self
                 .findings
                 .into_iter()
                 .map(|(_, finding)| finding)
                 .collect(),
         }
-    }
-}
-
-/// Objects of a lower stage are written first, and deleted last.
-fn stage(group: &str, kind: &str) -> u8 {
-    match (group, kind) {
-        ("", "Namespace") => 0,
-        ("apiextensions.k8s.io", _) => 1,
-        // A webhook whose server does not run yet would refuse all that follows it.
-        ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 3,
-        _ => 2,
     }
 }

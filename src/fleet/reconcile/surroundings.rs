@@ -68,6 +68,21 @@ impl<'a> Surroundings<'a> {
         resources.insert(resource);
     }
 
+    /// A line for each member that could not be read in full.
+    pub(super) fn unread_notes(&self) -> Vec<String> {
+        let scope = self.scope;
+        let unread = self.unread.iter();
+        let unread = unread.map(|(member, (resources, error))| {
+            let what = match resources.first() {
+                Some(only) if resources.len() == 1 => only.clone(),
+                _ => format!("{} resources", resources.len()),
+            };
+            let name = scope.member_name(*member);
+            format!("{what} of {name} were not compared: {error}")
+        });
+        unread.collect()
+    }
+
     pub(super) async fn namespace(&mut self, name: &str) -> Result<Copies, ApiError> {
         if let Some(copies) = self.namespaces.get(name) {
             return Ok(copies.clone());

@@ -145,8 +145,9 @@ impl<'a> Reading<'a> {
             (None, None) if !self.copies.found.is_empty() => None,
             (None, _) => unproven("its copy is gone"),
             (_, Some(State::Failed)) => described(Cause::Failed),
-            // A budget's status only counts pods, and says nothing of the change.
-            (_, Some(state)) if state.holds_up() && self.view.kind() != "PodDisruptionBudget" => {
+            (_, Some(state))
+                if state.holds_up() && diagnosis::tells_health(scope, &self.last.entry.target) =>
+            {
                 described(Cause::NotReady)
             }
             (Some(copy), _) if !is_held_by(scope, self.writes, member, copy) => {

@@ -89,7 +89,7 @@ impl WriteRequest {
         })
     }
 
-    pub(super) fn check_member_is_writable(&self, member: MemberId) -> Result<(), ApiError> {
+    pub(crate) fn check_member_is_writable(&self, member: MemberId) -> Result<(), ApiError> {
         let member = &self.scope.members[member];
         if member.read_only && self.origin.needs_write_access() {
             let message = format!(

@@ -30,7 +30,8 @@ impl<'a> Totals<'a> {
         let home = copies.first().map_or(&Value::Null, |(_, home)| home);
         // An autoscaler needs a maximum of one even where it is to scale nothing.
         let weights = object::annotation(home, SPLIT).filter(|_| counts.is_of_autoscaler());
-        let weights = weights.and_then(|text| Split::parse(text).ok());
+        let weights =
+            weights.and_then(|text| Some(Split::parse(text).ok()?.after_drains(home, kind)));
         let is_counted = |member: &str| weights.as_ref().is_none_or(|it| it.weight(member) > 0);
         let (mut shares, mut reported, mut pending) = (IndexMap::new(), IndexMap::new(), None);
         for (member, copy) in copies {

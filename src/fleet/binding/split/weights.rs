@@ -6,13 +6,16 @@ use serde_json::Value;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::api::object;
-use crate::fleet::binding::mark;
+use crate::fleet::binding::mark::{self, Drains, Mark};
 
 /// The annotation that holds `even`, or weights such as `east=2,west=1`.
 pub(crate) const SPLIT: &str = "kubemeld.io/split";
 
 /// Dividing takes a step for each unit of weight.
 const MAX_TOTAL_WEIGHT: i64 = 10_000;
+
+/// A weight that passes to more members than this may be lost to rounding.
+const MAX_SUCCESSORS: usize = 100;
 
 /// Whether the copies of an object hold shares. Only its `metadata` is read.
 pub(crate) fn is_split(object: &Value, kind: &str) -> bool {
@@ -23,6 +26,8 @@ pub(crate) fn is_split(object: &Value, kind: &str) -> bool {
 pub(crate) enum Split {
     Even,
     Weights(BTreeMap<String, i64>),
+    /// The weights as they were written, without those of the drained members or with them passed on.
+    Drained(Box<Self>, Drains),
 }
 
 impl Split {
@@ -52,10 +57,34 @@ impl Split {
         }
     }
 
+    /// The weights as they hold for `object`, whose mark may say that members were drained.
+    pub(crate) fn after_drains(self, object: &Value, kind: &str) -> Self {
+        match Mark::drains_of(object, kind) {
+            drains if drains.is_empty() => self,
+            drains => Self::Drained(Box::new(self), drains),
+        }
+    }
+
     pub(crate) fn weight(&self, member: &str) -> i64 {
         match self {
             Self::Even => 1,
             Self::Weights(weights) => weights.get(member).copied().unwrap_or_default(),
+            Self::Drained(_, drains) if drains.contains_key(member) => 0,
+            Self::Drained(written, drains) => {
+                // All weights are multiplied, so that one can be divided between several members.
+                let most = drains
+                    .values()
+                    .map(|it| it.to.len())
+                    .max()
+                    .unwrap_or_default();
+                let factor = most.clamp(1, MAX_SUCCESSORS) as i64;
+                let own = drains
+                    .iter()
+                    .filter(|(_, it)| it.to.iter().any(|it| it == member));
+                let parts =
+                    own.map(|(from, it)| written.weight(from) * factor / it.to.len() as i64);
+                written.weight(member) * factor + parts.sum::<i64>()
+            }
         }
     }
 }

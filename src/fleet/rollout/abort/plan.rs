@@ -1,12 +1,12 @@
 //! Finds what an abort would do, and whether the caller may do it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde_json::Value;
 
 use crate::api::{ApiError, Request, object};
 use crate::fleet::binding::MemberId;
-use crate::fleet::reconcile::cascade::{Inventory, is_claim};
+use crate::fleet::reconcile::cascade::{Inventories, is_claim};
 use crate::fleet::reconcile::report::ObjectName;
 use crate::fleet::rollout::report::{Abort, AbortAction, AbortStep};
 use crate::fleet::rollout::rights::{self, Rights};
@@ -53,10 +53,9 @@ pub(in crate::fleet::rollout) async fn plan(
         .filter_map(|(.., steps)| object::meta(steps.removed.as_ref()?, "uid"));
     let mut planner = Planner {
         scope,
-        origin,
         delete_data,
         removed: removed.collect(),
-        inventories: HashMap::new(),
+        inventories: Inventories::new(scope, origin),
     };
     let (mut steps, mut rights) = (Vec::new(), Rights::default());
     for (member, object, undo) in &planned {
@@ -96,11 +95,10 @@ fn warnings(scope: &Scope, rollout: &Rollout) -> Vec<String> {
 
 struct Planner<'a> {
     scope: &'a Scope,
-    origin: &'a Request,
     delete_data: bool,
     /// The uids of all copies that the rollout has created.
     removed: HashSet<&'a str>,
-    inventories: HashMap<(MemberId, Option<String>), Inventory>,
+    inventories: Inventories<'a>,
 }
 
 impl Planner<'_> {
@@ -151,13 +149,7 @@ impl Planner<'_> {
         object: &ObjectName,
         copy: &Value,
     ) -> (Vec<ObjectName>, Option<String>) {
-        let key = (member, object.namespace.clone());
-        if !self.inventories.contains_key(&key) {
-            let inventory =
-                Inventory::read(&self.scope.members[member], self.origin, key.1.as_deref()).await;
-            self.inventories.insert(key.clone(), inventory);
-        }
-        let inventory = &self.inventories[&key];
+        let inventory = self.inventories.around(member, object).await;
         (
             inventory.taken_with(object, copy, &self.removed),
             inventory.caveat(),

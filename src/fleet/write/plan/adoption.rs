@@ -20,7 +20,7 @@ const MARK_PATH: [&str; 3] = ["metadata", "annotations", MARK];
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Marking {
     Keep,
-    Adopt(Mark),
+    Adopt(Box<Mark>),
     Release,
 }
 
@@ -46,12 +46,12 @@ impl Marking {
             mark
         };
         match label {
-            Some("true") if !is_managed && can_mark => Ok(Self::Adopt(mark())),
+            Some("true") if !is_managed && can_mark => Ok(Self::Adopt(mark().into())),
             _ if are_namesakes && request.scope.policy.unmanaged == Unmanaged::Refuse => {
                 Err(namesakes(request, current))
             }
             Some(other) if other != "true" && is_managed => Ok(Self::Release),
-            None if are_namesakes && can_mark => Ok(Self::Adopt(mark())),
+            None if are_namesakes && can_mark => Ok(Self::Adopt(mark().into())),
             _ => Ok(Self::Keep),
         }
     }

@@ -103,6 +103,12 @@ pub(crate) async fn plan(request: &WriteRequest, mut object: Value) -> Result<Pl
         }
     };
     let mut mark = new_mark(request, &namespaces, &referents);
+    if pinned.is_none() {
+        mark.drained = namespaces.drains();
+        history
+            .iter()
+            .for_each(|it| it.keep_off_drained(&mut members, &mut mark));
+    }
     if let Spread::AllBut(unneeded) = &spread
         && members.iter().any(|member| !unneeded.contains(member))
     {

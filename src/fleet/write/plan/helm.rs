@@ -76,6 +76,25 @@ impl<'a> History<'a> {
         }))
     }
 
+    /// A new revision goes to no member that the last one was drained from, unless that leaves none.
+    pub(super) fn keep_off_drained(&self, members: &mut Vec<MemberId>, mark: &mut Mark) {
+        let Some((_, latest)) = self
+            .revisions
+            .values()
+            .next_back()
+            .and_then(|it| it.first())
+        else {
+            return;
+        };
+        let drains = Mark::drains_of(latest, self.request.kind());
+        let stays =
+            |member: &MemberId| !drains.contains_key(self.request.scope.member_name(*member));
+        if members.iter().any(stays) {
+            members.retain(stays);
+            mark.drained.extend(drains);
+        }
+    }
+
     /// Fails unless the release can go on as one on `members`, which are to get the new revision.
     pub(super) fn check(&self, members: &[MemberId]) -> Result<(), ApiError> {
         let (kind, release) = (self.request.kind(), &self.release);

@@ -3,6 +3,8 @@
 use serde_json::Value;
 
 use super::planned::Plan;
+use super::shares;
+use super::variants::{self, Transition};
 use crate::api::ApiError;
 use crate::fleet::binding::mark::Mark;
 use crate::fleet::binding::placement::Placement;
@@ -53,7 +55,7 @@ pub(super) fn widen_scope(request: &WriteRequest, object: &mut Value) {
     }
 }
 
-/// Plans a write that changes nothing but the mark.
+/// Plans a write that changes nothing but the mark, and the shares if it drains a member or takes one back.
 pub(crate) async fn plan(request: &WriteRequest, edit: &Edit<'_>) -> Result<Plan, ApiError> {
     let current = CurrentObject::find(request).await?;
     let stored = current.existing(request)?.clone();
@@ -66,11 +68,48 @@ pub(crate) async fn plan(request: &WriteRequest, edit: &Edit<'_>) -> Result<Plan
     )?;
     plan.operation.options = crate::api::Query::default().with("fieldManager", "kubemeld");
     let mark = fresh_mark(request, &plan, &stored).filter(|_| is_managed);
-    plan.operation.mark = mark.map(|mut mark| {
+    if let Some(mut mark) = mark {
+        let drains = mark.drained.clone();
         edit(&mut mark);
-        mark.text()
-    });
+        if mark.drained != drains {
+            plan.is_repair = true;
+            move_shares(request, &mut plan, &stored, &mut mark)?;
+        }
+        plan.operation.mark = Some(mark.text());
+    }
     plan.writes
         .retain(|write| !request.scope.members[write.member].read_only);
     Ok(plan)
+}
+
+fn move_shares(
+    request: &WriteRequest,
+    plan: &mut Plan,
+    shown: &Value,
+    mark: &mut Mark,
+) -> Result<(), ApiError> {
+    let mut after = shown.clone();
+    mark.stamp(&mut after);
+    let transition = Transition {
+        before: Some(shown),
+        after: &after,
+        named: &Value::Null,
+    };
+    let Some(counts) = shares::counts(request, &transition)? else {
+        return Ok(());
+    };
+    variants::assign(request, plan, &transition)?;
+    if let Some(moved) = shares::assign(request, plan, &transition, (&counts, &after))? {
+        shares::record(request, &mut mark.shares, moved);
+    }
+    // A lower maximum would have the drained member shed its pods before the others are ready.
+    let is_drained = |member: usize| mark.drained.contains_key(request.scope.member_name(member));
+    for (_, variant) in plan
+        .variants_mut()
+        .filter(|(member, _)| counts.is_of_autoscaler() && is_drained(*member))
+    {
+        let shares = variant.iter_mut().flat_map(|it| &mut it.shares);
+        shares.for_each(|share| share.replicas = None);
+    }
+    Ok(())
 }

@@ -95,6 +95,13 @@ impl Repair<'_> {
         plan
     }
 
+    /// Writes the copy as it reads, so that its dormant fields take effect.
+    pub(crate) fn rewrite(&self) -> Plan {
+        let mut plan = self.plan(Action::Replace(Change::default()));
+        plan.is_conditional = true;
+        plan
+    }
+
     /// A copy that is gone already needs no write.
     pub(crate) fn delete(&self) -> Plan {
         // Without a policy, a Job would leave its pods.

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::planned::Plan;
 use super::variants::Transition;
 use crate::api::{ApiError, object};
+use crate::fleet::binding::mark::Mark;
 use crate::fleet::binding::placement::PLACEMENT;
 use crate::fleet::binding::split::{
     Counts, Division, Holder, SPLIT, Split, UNSPLITTABLE, is_split,
@@ -118,12 +119,14 @@ pub(super) fn assign(
             && before_totals.is_none_or(|totals| !totals.shares.contains_key(it.name))
     };
     let uid = plan.operation.uid.clone().unwrap_or_default();
+    let drains = |object: &Value| Mark::drains_of(object, request.kind());
     let division = Division {
         counts,
-        split,
+        split: split.map(|it| it.after_drains(after, request.kind())),
         is_reweighed: before_totals.is_none()
             || differs(SPLIT)
             || differs(PLACEMENT)
+            || before.is_some_and(|it| drains(it) != drains(after))
             || holders.iter().any(is_newcomer),
         before: before.and_then(|it| counts.read(it)),
         after: counts.read(sent),

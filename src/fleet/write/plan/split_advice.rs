@@ -125,7 +125,13 @@ async fn of_autoscaler(request: &WriteRequest, plan: &Plan, autoscaler: &Value) 
             format!("{kind} {name:?} has no replica on member {:?}, and an autoscaler ignores a target at zero; scale it up", member.name())
         })
     };
-    let weights = object::annotation(autoscaler, SPLIT).and_then(|text| Split::parse(text).ok());
+    let weights = object::annotation(autoscaler, SPLIT).and_then(|text| {
+        Some(
+            Split::parse(text)
+                .ok()?
+                .after_drains(autoscaler, "HorizontalPodAutoscaler"),
+        )
+    });
     let has_weight = |member: &usize| {
         weights
             .as_ref()

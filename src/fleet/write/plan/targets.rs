@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::planned::{Plan, skip_warning};
 use crate::api::{ApiError, Target, object};
 use crate::fleet::binding::MemberId;
+use crate::fleet::binding::mark::{Drains, Mark};
 use crate::fleet::binding::placement::{PLACEMENT, Placement};
 use crate::fleet::fan_out::{MemberErrors, outage};
 use crate::fleet::object::copies::Copies;
@@ -42,6 +43,18 @@ pub(super) fn check_placement(
     let binding = request.scope.binding_in(object, request.kind(), None);
     let names = request.scope.names_of(binding.eligible);
     if binding.selected.is_empty() && placement != Placement::Anywhere {
+        let drains = Mark::drains_of(object, request.kind());
+        let name = |name: &&str| {
+            format!(
+                "{name}{}",
+                if drains.contains_key(*name) {
+                    " (drained)"
+                } else {
+                    ""
+                }
+            )
+        };
+        let names: Vec<String> = names.iter().map(name).collect();
         return Err(refusal(format!(
             "it selects none of the members {}",
             names.join(", ")
@@ -121,6 +134,12 @@ impl Namespaces {
         object::annotation(self.home()?, PLACEMENT)
     }
 
+    pub(super) fn drains(&self) -> Drains {
+        self.home()
+            .map(|it| Mark::drains_of(it, "Namespace"))
+            .unwrap_or_default()
+    }
+
     /// The members that both the object's placement and the namespace's select. It is a 422 if the
     /// namespace's leaves none.
     pub(super) fn select(
@@ -135,6 +154,12 @@ impl Namespaces {
             .selected;
         if let Some(text) = self.placement_text().filter(|_| selected.is_empty()) {
             let message = format!("its {PLACEMENT} {text:?} leaves no member for this object");
+            return Err(request.invalid("metadata.namespace", message));
+        }
+        if let Some(member) = self.drains().keys().next().filter(|_| selected.is_empty()) {
+            let message = format!(
+                "it was drained from {member:?}, which leaves no member for this object; change the object's {PLACEMENT}, or run `kubemeld join`"
+            );
             return Err(request.invalid("metadata.namespace", message));
         }
         let refused = self

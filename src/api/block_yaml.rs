@@ -9,7 +9,7 @@ use serde_json::Value;
 const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
 
 /// The lines of a document. `list_indent` is how far a list stands in from its key.
-pub(super) fn lines(document: &Value, list_indent: usize) -> Vec<String> {
+pub(crate) fn lines(document: &Value, list_indent: usize) -> Vec<String> {
     let mut writer = Writer {
         lines: Vec::new(),
         list_indent,

@@ -1,0 +1,51 @@
+//! `kubemeld migrate`: makes one member independent of translation.
+
+use std::process::ExitCode;
+
+use super::consent::Consent;
+use super::extent::Extent;
+use super::repairs::Outcome;
+use super::{Failure, diff, running};
+use crate::api::Query;
+use crate::fleet::reconcile::report::Remedy;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The member whose objects are rewritten; no other is changed
+    member: String,
+    /// Give Helm's records the manifests back that they had before
+    #[arg(long)]
+    undo: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    extent: Extent,
+    #[command(flatten)]
+    proxy: running::Args,
+}
+
+pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
+    let proxy = args.proxy.connect()?;
+    let asked = [
+        ("member", Some(&*args.member)),
+        ("undo", args.undo.then_some("true")),
+    ];
+    let drift = args.extent.plan(&proxy, "migrate", &asked).await?;
+    let (left, plan): (Vec<_>, Vec<_>) = drift
+        .findings
+        .into_iter()
+        .partition(|it| it.remedy == Remedy::Leave);
+    args.consent
+        .obtain(args.proxy.output, !plan.is_empty(), |colour| {
+            diff::describe(&plan, colour)
+        })?;
+    let mut outcome = Outcome {
+        left,
+        unread: drift.unread,
+        ..Outcome::default()
+    };
+    outcome
+        .carry_out(&proxy, ("migrate", &Query::default()), plan)
+        .await;
+    outcome.report(&args.proxy)
+}
