@@ -82,11 +82,23 @@ impl Release {
         let Some(Value::Array(hooks)) = self.0.get_mut("hooks") else {
             return Ok(());
         };
-        for hook in hooks {
+        let mut kept = Vec::new();
+        for mut hook in hooks.drain(..) {
             if let Some(Value::String(manifest)) = hook.get_mut("manifest") {
-                *manifest = edited(manifest, edit)?;
+                let before = std::mem::take(manifest);
+                *manifest = edited(&before, edit)?;
+                // Helm fails on a hook that has no object.
+                if *manifest != before
+                    && yaml::documents(manifest)
+                        .iter()
+                        .all(yaml::Document::is_empty)
+                {
+                    continue;
+                }
             }
+            kept.push(hook);
         }
+        *hooks = kept;
         Ok(())
     }
 }
@@ -157,10 +169,7 @@ mod tests {
             };
             release.edit_objects(edit).unwrap();
             let want = "---\n# Source: a.yaml\nkind:   Kept # why\n---\n# Source: b.yaml\nkind: New\nnote: \"on\"\n---\nkind: List\nitems:\n  - kind: Kept\n";
-            assert_eq!(
-                release.0,
-                json!({"manifest": want, "hooks": [{"manifest": ""}]})
-            );
+            assert_eq!(release.0, json!({"manifest": want, "hooks": []}));
         }
     }
 

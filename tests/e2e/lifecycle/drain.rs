@@ -235,3 +235,48 @@ fn what_waits_in_a_rollout_is_left_alone() {
     );
     assert_eq!(fleet.holders("cm/waits"), [true, true, false]);
 }
+
+#[test]
+fn a_crd_goes_after_its_objects_and_stays_for_an_unmanaged_one() {
+    let fleet = Fleet::start(3);
+    let (group, selector) = (
+        format!("{}.example.com", fleet.namespace),
+        format!("-l test={}", fleet.namespace),
+    );
+    let metadata = |name: &str| json!({"name": name, "labels": {"test": fleet.namespace}, "annotations": only_on_old()});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": "Toy", "plural": "toys"}, "versions": [version]});
+    let name = format!("toys.{group}");
+    let _crds = fleet.members.each_ref().map(|it| {
+        it.api().delete_on_drop(&format!(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}"
+        ))
+    });
+    fleet.apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata(&name), "spec": spec}));
+    let toys = format!("/apis/{group}/v1/namespaces/{}/toys", fleet.namespace);
+    let toy = |metadata: Value| json!({"apiVersion": format!("{group}/v1"), "kind": "Toy", "metadata": metadata});
+    eventually_eq(|| fleet.proxy.fleet().get(&toys).code, 200);
+    fleet
+        .proxy
+        .fleet()
+        .post(&toys, &toy(metadata("managed")))
+        .ok();
+    fleet.members[0]
+        .api()
+        .post(&toys, &toy(json!({"name": "by-hand"})))
+        .ok();
+
+    let drained = fleet
+        .kubemeld()
+        .run(&format!("drain old --to new --yes {selector}"));
+    assert_eq!(drained.code, Some(3), "{drained}");
+    assert_eq!(fleet.members[0].api().get(&toys).names(), ["by-hand"]);
+    assert_eq!(fleet.members[2].api().get(&toys).names(), ["managed"]);
+    fleet
+        .kubemeld()
+        .ok(&format!("drain old --yes --delete-data {selector}"));
+    eventually_eq(
+        || fleet.holders(&format!("crd/{name}")),
+        [false, false, true],
+    );
+}

@@ -78,3 +78,51 @@ fn a_record_that_cannot_be_converted_is_left_and_named() {
         assert!(!said.contains("hush"));
     }
 }
+
+#[test]
+fn objects_that_change_their_group_or_have_no_successor_survive_a_plain_upgrade() {
+    for major in [3, 4] {
+        let mut fleet = Fleet::start(2);
+        let through = fleet.proxy.fleet().helm(major).namespace(&fleet.namespace);
+        write_chart(&through, false);
+        for (file, version) in [("0", "apps/v1"), ("1", "networking.k8s.io/v1beta1")] {
+            let path = format!("chart/templates/{file}.yaml");
+            let text = std::fs::read_to_string(through.home().join(&path)).unwrap();
+            through.write(&path, text.replace(version, "extensions/v1beta1"));
+        }
+        let any = json!({"rule": "RunAsAny"});
+        let spec =
+            json!({"seLinux": any, "runAsUser": any, "supplementalGroups": any, "fsGroup": any});
+        let policy = json!({"apiVersion": "policy/v1beta1", "kind": "PodSecurityPolicy", "metadata": {"name": fleet.namespace}, "spec": spec});
+        through.write("chart/templates/policy.yaml", policy.to_string());
+        let _policy = fleet.members[0].api().delete_on_drop(&format!(
+            "/apis/policy/v1beta1/podsecuritypolicies/{}",
+            fleet.namespace
+        ));
+        through.ok("install shop ./chart");
+        fleet.add_new();
+        fleet.run("join new --from mid --yes", 0);
+        assert_has(
+            &fleet.run("migrate new --yes", 0),
+            &[
+                "PodSecurityPolicy shop is dropped",
+                "Helm deletes an object whose group changes",
+            ],
+        );
+
+        let direct = fleet.members[2]
+            .api()
+            .helm(major)
+            .namespace(&fleet.namespace);
+        let uids = || fleet.on_each("deploy/web ingress/web", ".items[*].metadata.uid")[2].clone();
+        let before = uids();
+        write_chart(&direct, true);
+        direct.ok("upgrade shop ./chart --set tag=2 --wait");
+        assert_eq!(
+            fleet.on_each("ingress/web", ".spec.rules[0].host")[2],
+            "v2.example.com"
+        );
+        direct.ok("rollback shop 1");
+        assert_eq!(uids(), before);
+    }
+}

@@ -213,3 +213,38 @@ fn check_names_the_member_that_is_down_or_gives_too_little() {
     setup.serve.write("tls.key", "");
     assert!(check.fails("").contains("tls.keyFile"));
 }
+
+#[test]
+fn a_drain_does_only_what_its_caller_may() {
+    let [old, new] = members([V1_17, V1_34]);
+    let setup = Setup::new(&[old, new], json!({}));
+    let (proxy, [ann, _]) = (setup.start(), &setup.users);
+    let namespace = namespace(&[old, new], "drain");
+    let maps = config_maps(&namespace);
+    for member in [old, new] {
+        grant(
+            member,
+            ann,
+            Some(&namespace),
+            on_config_maps(&["get", "list", "create", "patch", "update"]),
+        );
+    }
+    let as_ann = as_user(&proxy, "", ann);
+    as_ann.post(&maps, &named("mine")).ok();
+    let commands = kubemeld().reaching(&as_ann.access().named("fleet"));
+    let drain = || commands.run(&format!("drain v1-17 -n {namespace} --yes"));
+    let refused = drain();
+    assert!(
+        refused.code == Some(1) && refused.stdout.contains("cannot delete"),
+        "{refused}"
+    );
+    assert_eq!(old.api().get(&maps).names(), ["mine"]);
+
+    // What she may not list could not be drained, and the command says so.
+    grant(old, ann, Some(&namespace), on_config_maps(&["delete"]));
+    assert_eq!(drain().code, Some(3));
+    assert_eq!(
+        [old, new].map(|it| it.api().get(&maps).names().len()),
+        [0, 1]
+    );
+}
