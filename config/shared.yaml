@@ -2,8 +2,8 @@
 apiVersion: kubemeld.io/v1
 kind: Config
 
-listen: 0.0.0.0:8443
-metricsListen: 0.0.0.0:9090
+listen: "[::]:8443"
+metricsListen: "[::]:9090"
 logFormat: json
 tls: {certFile: tls.crt, keyFile: tls.key}
 

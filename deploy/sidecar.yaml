@@ -22,7 +22,7 @@ data:
     members: [{name: local}]
     rootMember: local
     listen: 127.0.0.1:7443
-    metricsListen: 0.0.0.0:9090
+    metricsListen: "[::]:9090"
     stateDir: ../state
     tls: {certFile: ../tls/tls.crt, keyFile: ../tls/tls.key}
     authentication: {passThrough: true}

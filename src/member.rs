@@ -14,6 +14,7 @@ mod fields;
 mod health;
 mod identity;
 mod impersonate;
+pub(crate) mod kubeconfig;
 mod link;
 mod metrics;
 mod outgoing;

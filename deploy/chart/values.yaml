@@ -3,6 +3,12 @@ image: ""
 
 replicas: 2
 
+# It names no uid, so the image's own is used, or the one that a platform such as OpenShift assigns.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+
 tls:
   # Required: a Secret with tls.crt and tls.key. Renewing it needs no restart.
   secretName: ""

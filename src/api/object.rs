@@ -96,9 +96,49 @@ pub(crate) fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }
 
+/// Sorts version names as Kubernetes does, with the preferred one greatest: `v2`, `v1`, `v2beta1`,
+/// `v1alpha2`, and then any other name in the order of the alphabet.
+pub(crate) fn version_priority(name: &str) -> impl Ord + use<> {
+    let number = |digits: &str| {
+        digits
+            .parse::<u32>()
+            .ok()
+            .filter(|_| !digits.starts_with('+'))
+    };
+    let known = name.strip_prefix('v').and_then(|rest| {
+        match (rest.split_once("beta"), rest.split_once("alpha")) {
+            (Some((major, minor)), _) => Some((2, number(major)?, number(minor)?)),
+            (_, Some((major, minor))) => Some((1, number(major)?, number(minor)?)),
+            _ => Some((3, number(rest)?, 0)),
+        }
+    });
+    (known, std::cmp::Reverse(name.to_owned()))
+}
+
 pub(crate) fn join_api_version(group: &str, version: &str) -> String {
     match group {
         "" => version.to_owned(),
         _ => format!("{group}/{version}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_sort_as_in_a_servers_discovery() {
+        let names = [
+            "v10",
+            "v2",
+            "v1",
+            "v11beta2",
+            "v3beta10",
+            "v3beta1",
+            "v12alpha1",
+            "foo1",
+            "v1beta",
+        ];
+        assert!(names.is_sorted_by(|one, other| version_priority(one) > version_priority(other)));
     }
 }

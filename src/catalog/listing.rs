@@ -241,7 +241,7 @@ impl Group {
         let mut versions: Vec<_> = versions.collect();
         versions.sort_by_cached_key(|one| {
             let only_relabelled = one.entries.iter().all(|entry| entry.is_relabelled(any));
-            let priority = kube::core::Version::parse(&one.version).priority();
+            let priority = crate::api::object::version_priority(&one.version);
             (only_relabelled, Reverse(priority))
         });
         Self {

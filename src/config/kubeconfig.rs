@@ -5,12 +5,11 @@
 
 use std::path::{Path, PathBuf};
 
-use kube::config::{AuthInfo, Cluster, Kubeconfig};
-
 use super::error::ConfigError;
 use super::origin::read_small;
 use crate::api::yaml;
 use crate::member::EndpointError;
+use crate::member::kubeconfig::{AuthInfo, Cluster, Kubeconfig};
 
 /// How the name of each cluster starts in a kubeconfig that kubemeld has written.
 pub(crate) const PROXY_CLUSTER_PREFIX: &str = "kubemeld/";
@@ -81,7 +80,7 @@ impl Kubeconfigs {
             .filter(|name| !name.is_empty())
     }
 
-    fn context(&self, name: &str) -> Option<&kube::config::Context> {
+    fn context(&self, name: &str) -> Option<&crate::member::kubeconfig::Context> {
         self.merged
             .contexts
             .iter()

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use kube::config::Kubeconfig;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,6 +20,7 @@ use super::timeouts::TimeoutKeys;
 use crate::api::selector::LabelSelector;
 use crate::api::{object, yaml};
 use crate::member::EndpointError;
+use crate::member::kubeconfig::Kubeconfig;
 
 const CLUSTER_API_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 

@@ -40,8 +40,9 @@ use plan::delete::DeleteOptions;
 use plan::{Plan, apply, create, delete, rebind, update};
 use request::WriteRequest;
 
-/// The number of a collection's objects that are deleted at the same time.
-const MAX_PARALLEL_DELETES: usize = 8;
+/// The number of a collection's objects that are deleted at the same time. Each takes seven round
+/// trips with its trial, so this many make over a hundred a second with members that are 100 ms away.
+const MAX_PARALLEL_DELETES: usize = 96;
 
 /// Answers any request that is neither a read nor a connection to a pod.
 pub(super) async fn call(scope: &Arc<Scope>, mut request: Request) -> Result<Response, ApiError> {

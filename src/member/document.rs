@@ -4,10 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use http::{Uri, header};
-use kube::config::{AuthInfo, Cluster};
 use serde_json::Value;
 
 use super::endpoint::Endpoint;
+use super::kubeconfig::{AuthInfo, Cluster};
 use super::link::Link;
 use super::outgoing::Outgoing;
 use crate::api::{Reply, Response, media, text};

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use http::uri::Authority;
 use http::{HeaderMap, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use kube::config::{AuthInfo, Cluster};
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::ServerName;
 
 use super::fields::{EndpointError, authority_of, given};
+use super::kubeconfig::{AuthInfo, Cluster};
 use super::sources::Sources;
 use super::timeouts::Timeouts;
 use super::{impersonate, tls};

@@ -11,7 +11,6 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use kube::config::{Cluster, ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
@@ -19,6 +18,7 @@ use tokio::process::Command;
 
 use super::credential::{Credential, bearer};
 use super::fields::{EndpointError, authority_of, given};
+use super::kubeconfig::{Cluster, ExecConfig, ExecInteractiveMode};
 use super::tls::{self, KeyPairError};
 use crate::api::{text, yaml};
 

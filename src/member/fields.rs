@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use kube::config::Cluster;
+
+use super::kubeconfig::Cluster;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{field}: {problem}")]

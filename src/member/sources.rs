@@ -11,12 +11,12 @@ use std::time::{Duration, SystemTime};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderValue;
-use kube::config::{AuthInfo, Cluster};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::credential::{Credential, bearer, sensitive};
 use super::exec::Plugin;
 use super::fields::{EndpointError, Pem, given, read_text};
+use super::kubeconfig::{AuthInfo, Cluster};
 use super::tls::{self, KeyPairError};
 
 /// How often files are read again, as in client-go.

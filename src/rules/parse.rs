@@ -261,7 +261,7 @@ impl Reader<'_> {
         let others = spokes.iter().map(|spoke| spoke.api_version.as_str());
         let mut versions: Vec<_> = [hub].into_iter().chain(others).map(Version::new).collect();
         versions.sort_by_cached_key(|version| {
-            Reverse(kube::core::Version::parse(version.name()).priority())
+            Reverse(crate::api::object::version_priority(version.name()))
         });
         let names = names?;
         Some(RuleSet {

@@ -1,6 +1,7 @@
 //! The listening sockets of the API and of the probes.
 
-use std::net::SocketAddr;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
@@ -13,9 +14,16 @@ pub(super) async fn listen(
     address: SocketAddr,
     setting: &'static str,
 ) -> Result<(TcpListener, SocketAddr), ServerError> {
-    let bound = TcpListener::bind(address)
-        .await
-        .and_then(|socket| socket.local_addr().map(|bound| (socket, bound)));
+    let mut bound = TcpListener::bind(address).await;
+    // `[::]` is every address of both families, so it has to work on a kernel without IPv6 too.
+    if address.ip() == Ipv6Addr::UNSPECIFIED
+        && bound
+            .as_ref()
+            .is_err_and(|it| it.kind() != ErrorKind::AddrInUse)
+    {
+        bound = TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await;
+    }
+    let bound = bound.and_then(|socket| socket.local_addr().map(|bound| (socket, bound)));
     bound.map_err(|source| ServerError::Listen {
         address,
         setting,

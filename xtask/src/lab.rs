@@ -29,7 +29,7 @@ pub use member::{Member, USERS};
 pub use pki::{Authority, Credential};
 pub use port::Port;
 pub use process::{Process, scratch};
-pub use relay::Relay;
+pub use relay::{Line, Relay};
 pub use release::Release;
 pub use reqwest::Response;
 pub use runtime::{PATIENCE, block_on, in_parallel, poll};

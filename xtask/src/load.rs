@@ -43,6 +43,10 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Row {
+    /// Single writes, lists and Helm, with members that are 100 ms away
+    Distant,
+    /// A thousand objects, with members that are 100 ms away
+    Bulk,
     /// Untranslated gets and lists, beside nginx, HAProxy and kubectl proxy
     Passing,
     /// Translated gets and lists
@@ -98,6 +102,8 @@ pub fn run(args: Args) -> Result<()> {
 impl Row {
     fn measure(self, stage: &Stage, report: &mut Report) -> Result<()> {
         match self {
+            Self::Distant => rows::distant::requests::measure(stage, report),
+            Self::Bulk => rows::distant::bulk::measure(stage, report),
             Self::Passing => rows::passing::measure(stage, report),
             Self::Translation => rows::translation::measure(stage, report),
             Self::Catalog => rows::catalog::measure(stage, report),

@@ -7,8 +7,8 @@
 {{- define "kubemeld.config" }}
 apiVersion: kubemeld.io/v1
 kubeconfig: kubeconfig
-listen: 0.0.0.0:8443
-metricsListen: 0.0.0.0:9090
+listen: "[::]:8443"
+metricsListen: "[::]:9090"
 logFormat: json
 drainDelaySeconds: 5
 stateDir: ../state

@@ -20,11 +20,7 @@ spec:
       # The drain delay, then 25 seconds for the requests in flight.
       terminationGracePeriodSeconds: {{ add (dig "drainDelaySeconds" 5 .Values.config) 30 }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        fsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

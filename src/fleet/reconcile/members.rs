@@ -3,8 +3,6 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use kube::core::Version;
-
 use crate::api::{ApiError, Query};
 use crate::fleet::{Scope, ScopeMember};
 use crate::member::served::{Resource, is_built_in_group};
@@ -78,7 +76,7 @@ pub(super) fn resources(members: &[ScopeMember]) -> Vec<Arc<Resource>> {
     }
     resources.retain(|it| it.allows("list") && it.allows("create"));
     resources.sort_by_cached_key(|it| {
-        let priority = Version::parse(&it.version).priority();
+        let priority = crate::api::object::version_priority(&it.version);
         (it.group.clone(), it.plural.clone(), Reverse(priority))
     });
     resources.dedup_by(|later, best| {

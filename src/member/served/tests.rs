@@ -73,7 +73,7 @@ impl Script {
 
     async fn member(self: &Arc<Self>, name: &str) -> Arc<Member> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let cluster = kube::config::Cluster {
+        let cluster = crate::member::kubeconfig::Cluster {
             server: Some(format!("http://{}", listener.local_addr().unwrap())),
             ..Default::default()
         };

@@ -211,7 +211,7 @@ fn the_sidecar_serves_a_removed_version_to_the_pods_own_account() {
     let manifest = std::fs::read_to_string(repository("deploy/sidecar.yaml")).unwrap();
     let here = manifest
         .replace("https://kubernetes.default.svc", &new.admin().url)
-        .replace("0.0.0.0:9090", "127.0.0.1:0");
+        .replace("[::]:9090", "127.0.0.1:0");
     new.api()
         .kubectl(V1_34)
         .namespace(&namespace)

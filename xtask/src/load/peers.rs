@@ -1,6 +1,6 @@
 //! The other proxies, each in front of one member and set up for the least CPU time.
 //!
-//! All verify the member, keep their connections, use one thread for each core and log nothing.
+//! All verify the member, keep their connections and log nothing.
 //! Like kubemeld, they send the member a credential of their own.
 
 use std::fs;
@@ -23,11 +23,11 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn nginx(member: &Access) -> Result<Self> {
+    pub(super) fn nginx(member: &Access, workers: usize) -> Result<Self> {
         let (upstream, token) = (member.url.trim_start_matches("https://"), &member.token);
         Self::start("nginx", member, |folder, address| {
             let config = format!(
-                "daemon off; worker_processes auto; pid nginx.pid; error_log stderr;
+                "daemon off; worker_processes {workers}; pid nginx.pid; error_log stderr;
                 events {{ worker_connections 4096; }}
                 http {{
                   access_log off; keepalive_requests 100000000;
@@ -57,12 +57,13 @@ impl Peer {
     }
 
     /// `protocol` is what it speaks to the member: `h2` or `http/1.1`.
-    pub(super) fn haproxy(member: &Access, protocol: &str) -> Result<Self> {
+    pub(super) fn haproxy(member: &Access, protocol: &str, threads: usize) -> Result<Self> {
         let (upstream, token) = (member.url.trim_start_matches("https://"), &member.token);
         Self::start("haproxy", member, |folder, address| {
             let config = format!(
                 "global
                   maxconn 2000
+                  nbthread {threads}
                   tune.bufsize 65536
                   tune.h2.initial-window-size 1048576
                 defaults

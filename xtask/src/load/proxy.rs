@@ -32,9 +32,28 @@ impl Proxy {
         args: &[&str],
         filter: Option<&str>,
     ) -> Result<Self> {
+        Self::launch(stage, members, &config(members, "0"), args, filter)
+    }
+
+    /// The same, with more keys in its config.
+    pub(super) fn configured(stage: &Stage, members: &[&Access], more: Value) -> Result<Self> {
+        let mut config: Value = serde_json::from_str(&config(members, "0"))?;
+        for (key, value) in more.as_object().into_iter().flatten() {
+            config[key] = value.clone();
+        }
+        Self::launch(stage, members, &config.to_string(), &[], None)
+    }
+
+    fn launch(
+        stage: &Stage,
+        members: &[&Access],
+        config: &str,
+        args: &[&str],
+        filter: Option<&str>,
+    ) -> Result<Self> {
         let folder = lab::scratch("kubemeld")?;
         lab::write_kubeconfig(&folder.path().join(binary::MEMBERS), members)?;
-        fs::write(folder.path().join(CONFIG), config(members, "0"))?;
+        fs::write(folder.path().join(CONFIG), config)?;
         let args = [&["--config", CONFIG], args].concat();
         let process = binary::serve(&stage.kubemeld, folder.path(), &args, filter)?;
         Ok(Self { process, folder })
@@ -46,6 +65,10 @@ impl Proxy {
             self.folder.path().join(CONFIG),
             config(members, label),
         )?)
+    }
+
+    pub(super) fn kubeconfig(&self) -> std::path::PathBuf {
+        self.folder.path().join(binary::WRITTEN)
     }
 
     pub(super) fn log(&self) -> String {

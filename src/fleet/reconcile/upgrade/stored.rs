@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use http::Method;
-use kube::core::Version;
 use serde_json::Value;
 
 use crate::api::media::{Accept, View};
@@ -147,7 +146,7 @@ fn newest(resources: &[Arc<Resource>]) -> Vec<Arc<Resource>> {
     let mut resources = resources.to_vec();
     resources.retain(|it| it.allows("list") && it.allows("patch") && it.kind != "Event");
     resources.sort_by_cached_key(|it| {
-        let priority = Version::parse(&it.version).priority();
+        let priority = crate::api::object::version_priority(&it.version);
         (
             it.group == "extensions",
             it.group.clone(),

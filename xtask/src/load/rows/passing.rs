@@ -18,20 +18,33 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
     let (member, count) = (member.admin(), stage.count(250));
     let pods = objects::create_pods(member, NAMESPACE, count)?;
     let proxy = Proxy::start(stage, &[member], &[])?;
-    let nginx = Peer::nginx(member)?;
-    let (over_1, over_2) = (
-        Peer::haproxy(member, "http/1.1")?,
-        Peer::haproxy(member, "h2")?,
+    let mut peers = Vec::new();
+    for workers in [1, std::thread::available_parallelism()?.get()] {
+        let threads = if workers == 1 {
+            "one worker"
+        } else {
+            "a worker for each core"
+        };
+        peers.push((format!("nginx, {threads}"), Peer::nginx(member, workers)?));
+        for (protocol, name) in [("http/1.1", "HTTP/1.1"), ("h2", "HTTP/2")] {
+            peers.push((
+                format!("HAProxy, {name} upstream, {threads}"),
+                Peer::haproxy(member, protocol, workers)?,
+            ));
+        }
+    }
+    let (ours, kubectl, direct) = (
+        proxy.context(&member.name)?,
+        Peer::kubectl(member)?,
+        Route::direct(member),
     );
-    let kubectl = Peer::kubectl(member)?;
-    let routes = [
-        ("kubemeld", &proxy.context(&member.name)?),
-        ("nginx", &nginx.route),
-        ("HAProxy, HTTP/1.1 upstream", &over_1.route),
-        ("HAProxy, HTTP/2 upstream", &over_2.route),
-        ("kubectl proxy", &kubectl.route),
-        ("direct", &Route::direct(member)),
-    ];
+    let mut routes = vec![("kubemeld", &ours)];
+    routes.extend(
+        peers
+            .iter()
+            .map(|(name, peer)| (name.as_str(), &peer.route)),
+    );
+    routes.extend([("kubectl proxy", &kubectl.route), ("direct", &direct)]);
 
     let mut compare = |work: &str, job: Job, is_right: &dyn Fn(&[u8]) -> bool| -> Result<()> {
         let contenders = routes
@@ -40,7 +53,7 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
         let contenders = contenders.collect::<Result<Vec<_>>>()?;
         let samples = stage.compare(&contenders)?;
         report.samples(work, &contenders, &samples);
-        let ratios = samples[1..4]
+        let ratios = samples[1..=peers.len()]
             .iter()
             .map(|peer| samples[0].cpu_against(peer));
         let what = format!("{work}: CPU against the best of nginx and HAProxy");

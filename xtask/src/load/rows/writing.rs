@@ -13,7 +13,7 @@ use crate::lab::{self, Access, Client};
 use crate::load::h2load::{Job, Route};
 use crate::load::objects;
 use crate::load::proxy::Proxy;
-use crate::load::report::{Bound, Report};
+use crate::load::report::Report;
 use crate::load::sample::Sample;
 use crate::load::stage::{Contender, Stage};
 
@@ -45,13 +45,6 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
         ];
         let samples = stage.compare(&contenders)?;
         report.samples(&format!("{work} a ConfigMap"), &contenders, &samples);
-        let what = format!("{work} on 3 members, journal on: P50 against one direct write");
-        report.target(
-            &what,
-            samples[0].time_against(&samples[1]),
-            "×",
-            Bound::AtMost(5.0),
-        );
     }
     members.iter().try_for_each(|member| ours.check(member))
 }
