@@ -3,6 +3,9 @@
 //! The product is the `kubemeld` command; this library only exposes its entry point.
 //! `docs/architecture.md` describes the layers.
 
+// Proving that the future of a write is `Send` goes deeper than the default allows.
+#![recursion_limit = "256"]
+
 mod api;
 #[cfg(feature = "benchmarks")]
 #[doc(hidden)]

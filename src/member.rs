@@ -22,6 +22,7 @@ mod paced;
 mod pool;
 mod probe;
 mod prober;
+mod recent;
 mod refusal;
 pub(crate) mod served;
 mod sources;
@@ -50,6 +51,7 @@ pub(crate) use metrics::Metrics;
 use metrics::RequestMetrics;
 pub(crate) use outgoing::Outgoing;
 use prober::Prober;
+pub(crate) use recent::{keeping_readings, last_reading};
 pub(crate) use timeouts::Timeouts;
 pub(crate) use tls::{KeyPairError, PROVIDER, certificates, signing_key};
 pub(crate) use written::{Written, recording_writes};
@@ -172,6 +174,7 @@ impl Member {
     pub(crate) async fn call(&self, mut request: Request) -> Result<Response, ApiError> {
         self.check_up()?;
         let (written, verb) = (Written::begin(&self.name, &request), request.verb_name());
+        let exchange = recent::Exchange::begin(&self.name, &request);
         let is_brief_read = request.method == Method::GET
             && request.target.subresource.is_none()
             && request.verb() != Verb::Watch;
@@ -201,7 +204,10 @@ impl Member {
         if let Some(written) = written {
             written.finish(answer.as_ref().ok().map(Response::status));
         }
-        answer
+        match exchange {
+            Some(exchange) => Box::pin(exchange.finish(answer)).await,
+            None => answer,
+        }
     }
 
     /// Sends a request for any path.

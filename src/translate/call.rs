@@ -14,7 +14,7 @@ use crate::api::selector::FieldSelector;
 use crate::api::{
     ApiError, Body, Query, Reply, Request, Response, ResponseExt, Verb, compute, limits, object,
 };
-use crate::member::Member;
+use crate::member::{Member, last_reading};
 
 #[derive(Clone)]
 pub(super) struct Call {
@@ -151,6 +151,11 @@ impl Call {
     pub(super) async fn read_stored(&self) -> Result<Option<Value>, ApiError> {
         let (routing, request) = (&self.translated.routing, &self.translated.request);
         let mut target = self.translated.object_on_member();
+        if let Some(reading) = last_reading(self.member.name(), &target) {
+            return reading
+                .map(|bytes| compute::run(bytes.len(), || object::parse(&bytes)))
+                .transpose();
+        }
         let get = request.derive(Method::GET, target.clone());
         let error = match Reply::read(self.member.call(get).await?).await {
             Ok(reply) => return Ok(Some(reply.body)),

@@ -42,7 +42,7 @@ impl<'a> Census<'a> {
     }
 
     /// The resources to look at, in the order in which their objects are written.
-    pub(super) async fn resources(&mut self) -> Result<Vec<Arc<Resource>>, ApiError> {
+    pub(super) async fn resources(&self) -> Result<Vec<Arc<Resource>>, ApiError> {
         let scope = self.around.scope;
         // A member that was never reached may serve kinds that no list below asks for.
         for (at, member) in scope.members.iter().enumerate() {
@@ -53,7 +53,7 @@ impl<'a> Census<'a> {
                 self.around.note_unread(at, "objects".to_owned(), &why);
             }
         }
-        self.extent.check(&mut self.around).await?;
+        self.extent.check(&self.around).await?;
         let mut resources = members::resources(&scope.members);
         // Of the local kinds, these are the ones that a person writes for a Service or a claim.
         resources.retain(|it| {

@@ -101,7 +101,7 @@ impl<'a> Examination<'a> {
 
     pub(super) async fn findings(
         &self,
-        around: &mut Surroundings<'_>,
+        around: &Surroundings<'_>,
     ) -> Result<Vec<Finding>, ApiError> {
         let pending: Vec<Pending> = around
             .pending
@@ -156,7 +156,7 @@ impl<'a> Examination<'a> {
     pub(super) async fn difference(
         &self,
         member: usize,
-        around: &mut Surroundings<'_>,
+        around: &Surroundings<'_>,
     ) -> Result<Option<Difference>, Mistake> {
         let (Some(overridden), Some(copy), Some(stored)) =
             (self.overridden(), self.copy(member), self.stored.on(member))
@@ -283,7 +283,7 @@ impl<'a> Examination<'a> {
     async fn against(
         &self,
         source: &Value,
-        around: &mut Surroundings<'_>,
+        around: &Surroundings<'_>,
     ) -> Result<Vec<Finding>, ApiError> {
         let namespaces = match &self.name.namespace {
             Some(namespace) => Some(around.namespace(namespace).await?),

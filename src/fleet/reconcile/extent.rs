@@ -32,8 +32,8 @@ impl<'a> Extent<'a> {
     }
 
     /// Fails if every member says that it has no such kind or namespace.
-    pub(super) async fn check(&self, around: &mut Surroundings<'_>) -> Result<(), ApiError> {
-        if !around.unread.is_empty() {
+    pub(super) async fn check(&self, around: &Surroundings<'_>) -> Result<(), ApiError> {
+        if !around.unread.lock().is_empty() {
             return Ok(());
         }
         let resources = members::resources(&around.scope.members);

@@ -78,7 +78,7 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
         member_named(scope, &shown.member)?,
         member_named(scope, &shown.from)?,
     );
-    let mut around = Surroundings::new(scope, &request.origin).await?;
+    let around = Surroundings::new(scope, &request.origin).await?;
     let mut copies = around.copies(request.target().clone()).await?;
     request.discount_behind(&mut copies, &[member, source]);
     if let Some(error) = copies
@@ -96,7 +96,7 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
         (now.remedy, &now.member, &now.fingerprint)
             == (shown.remedy, &shown.member, &shown.fingerprint)
     };
-    if !examination.findings(&mut around).await?.iter().any(holds) {
+    if !examination.findings(&around).await?.iter().any(holds) {
         return Err(stale());
     }
     let repair = Repair {
@@ -124,7 +124,7 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
                 .await?
         }
         Remedy::Update => {
-            let difference = examination.difference(member, &mut around).await;
+            let difference = examination.difference(member, &around).await;
             repair.update(
                 difference.map_err(refusal)?.ok_or_else(stale)?.change(),
                 variant()?,

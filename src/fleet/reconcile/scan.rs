@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::cascade::Inventories;
@@ -15,6 +16,11 @@ use crate::api::{ApiError, Query, Request, object};
 use crate::fleet::Scope;
 use crate::fleet::binding::mark;
 use crate::fleet::object::copies::Copies;
+
+/// An object that differs takes two dry runs, so one after another would take minutes with distant members.
+const MAX_PARALLEL_EXAMINATIONS: usize = 64;
+
+type Examined<'a> = (Examination<'a>, Vec<Finding>);
 
 /// The query has the extent, and may have `to`, `join` and `from`. Without that, each object is compared with its
 /// home copy.
@@ -42,14 +48,20 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
     };
     let resources = scan.census.resources().await?;
     for resource in resources {
-        for (name, copies) in scan.census.objects(&resource).await? {
-            scan.object(name, &resource.kind, copies).await?;
-        }
+        let objects = scan.census.objects(&resource).await?;
+        let examinations = objects
+            .into_iter()
+            .map(|(name, copies)| scan.examine(name, &resource.kind, copies));
+        let examined: Vec<_> = stream::iter(Vec::from_iter(examinations))
+            .buffered(MAX_PARALLEL_EXAMINATIONS)
+            .try_collect()
+            .await?;
+        examined.into_iter().for_each(|it| scan.add(it));
     }
     scan.held_writes().await?;
     if let Some(name) = scan.census.extent.name
         && scan.census.seen.is_empty()
-        && scan.census.around.unread.is_empty()
+        && scan.census.around.unread.lock().is_empty()
     {
         return Err(ApiError::bad_request(format!(
             "no managed object of that kind is named {name:?}; only managed objects are compared"
@@ -86,7 +98,7 @@ enum Order {
     },
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
     /// A held write may be of an object that no list showed.
     async fn held_writes(&mut self) -> Result<(), ApiError> {
         for name in self
@@ -100,18 +112,22 @@ impl Scan<'_> {
             if self.census.extent.has_unlisted(&name) && self.census.seen.insert(name.key()) {
                 let kind = self.census.around.kind_of(&name);
                 let copies = self.census.around.copies(name.target()).await?;
-                self.object(name, &kind, copies).await?;
+                let examined = self.examine(name, &kind, copies).await?;
+                self.add(examined);
             }
         }
         Ok(())
     }
 
-    async fn object(
-        &mut self,
+    async fn examine<'k>(
+        &self,
         name: ObjectName,
-        kind: &str,
+        kind: &'k str,
         copies: Copies,
-    ) -> Result<(), ApiError> {
+    ) -> Result<Examined<'k>, ApiError>
+    where
+        'a: 'k,
+    {
         let scope = self.census.around.scope;
         self.census.around.note_gaps(&name.target(), &copies.errors);
         let home = copies
@@ -121,9 +137,14 @@ impl Scan<'_> {
         let source = self.from.or(home.map(|copy| copy.member)).unwrap_or(0);
         let mut examination = Examination::new(scope, name, kind, copies, source);
         examination.narrow(self.to.clone(), self.is_join);
-        let object = examination.copy(source).unwrap_or(&Value::Null);
-        let stage = rank(&examination.name.group, kind);
-        let mut findings = examination.findings(&mut self.census.around).await?;
+        let findings = examination.findings(&self.census.around).await?;
+        Ok((examination, findings))
+    }
+
+    fn add(&mut self, (examination, mut findings): Examined<'_>) {
+        let scope = examination.scope;
+        let object = examination.copy(examination.source).unwrap_or(&Value::Null);
+        let stage = rank(&examination.name.group, examination.kind);
         if self.is_join {
             self.awaited
                 .extend(join::adapt(&examination, self.to[0], &mut findings));
@@ -166,7 +187,6 @@ impl Scan<'_> {
             };
             self.findings.push((order, finding));
         }
-        Ok(())
     }
 
     /// Adds to each deletion what the member deletes with it.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use http::Method;
 use indexmap::IndexSet;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::report::{ObjectName, Pending};
@@ -17,7 +18,8 @@ use crate::fleet::object::copies::Copies;
 use crate::fleet::read::pages;
 use crate::translate;
 
-/// Reads each namespace and each list of autoscalers once, as the caller.
+/// Reads each namespace and each list of autoscalers as the caller, and keeps them. Several objects
+/// may be examined with it at the same time.
 pub(super) struct Surroundings<'a> {
     pub(super) scope: &'a Scope,
     pub(super) origin: &'a Request,
@@ -25,10 +27,10 @@ pub(super) struct Surroundings<'a> {
     /// What earlier findings create, by member and [`ObjectName::key`].
     pub(super) coming: HashSet<(usize, String)>,
     /// For each member, the resources that could not be read and the first reason.
-    pub(super) unread: BTreeMap<usize, (IndexSet<String>, ApiError)>,
-    namespaces: HashMap<String, Copies>,
+    pub(super) unread: Mutex<BTreeMap<usize, (IndexSet<String>, ApiError)>>,
+    namespaces: Mutex<HashMap<String, Copies>>,
     /// By member and namespace.
-    autoscalers: HashMap<(usize, String), Vec<Value>>,
+    autoscalers: Mutex<HashMap<(usize, String), Vec<Value>>>,
 }
 
 impl<'a> Surroundings<'a> {
@@ -38,9 +40,9 @@ impl<'a> Surroundings<'a> {
             origin,
             pending: status::pending(scope, origin).await?,
             coming: HashSet::new(),
-            unread: BTreeMap::new(),
-            namespaces: HashMap::new(),
-            autoscalers: HashMap::new(),
+            unread: Mutex::default(),
+            namespaces: Mutex::default(),
+            autoscalers: Mutex::default(),
         })
     }
 
@@ -56,22 +58,25 @@ impl<'a> Surroundings<'a> {
     }
 
     /// Records the members that could not tell what they hold of a resource.
-    pub(super) fn note_gaps(&mut self, target: &Target, errors: &MemberErrors) {
+    pub(super) fn note_gaps(&self, target: &Target, errors: &MemberErrors) {
         for (member, error) in errors.down.iter().chain(&errors.forbidden) {
             self.note_unread(*member, target.group_resource(), error);
         }
     }
 
-    pub(super) fn note_unread(&mut self, member: usize, resource: String, error: &ApiError) {
-        let unread = self.unread.entry(member);
-        let (resources, _) = unread.or_insert_with(|| (IndexSet::new(), error.clone()));
+    pub(super) fn note_unread(&self, member: usize, resource: String, error: &ApiError) {
+        let mut unread = self.unread.lock();
+        let (resources, _) = unread
+            .entry(member)
+            .or_insert_with(|| (IndexSet::new(), error.clone()));
         resources.insert(resource);
     }
 
     /// A line for each member that could not be read in full.
     pub(super) fn unread_notes(&self) -> Vec<String> {
         let scope = self.scope;
-        let unread = self.unread.iter();
+        let unread = self.unread.lock();
+        let unread = unread.iter();
         let unread = unread.map(|(member, (resources, error))| {
             let what = match resources.first() {
                 Some(only) if resources.len() == 1 => only.clone(),
@@ -83,8 +88,8 @@ impl<'a> Surroundings<'a> {
         unread.collect()
     }
 
-    pub(super) async fn namespace(&mut self, name: &str) -> Result<Copies, ApiError> {
-        if let Some(copies) = self.namespaces.get(name) {
+    pub(super) async fn namespace(&self, name: &str) -> Result<Copies, ApiError> {
+        if let Some(copies) = self.namespaces.lock().get(name) {
             return Ok(copies.clone());
         }
         let copies = self.copies(namespace_target(name)).await?;
@@ -92,7 +97,9 @@ impl<'a> Surroundings<'a> {
         for (member, error) in &copies.errors.down {
             self.note_unread(*member, "namespaces".to_owned(), error);
         }
-        self.namespaces.insert(name.to_owned(), copies.clone());
+        self.namespaces
+            .lock()
+            .insert(name.to_owned(), copies.clone());
         Ok(copies)
     }
 
@@ -103,14 +110,14 @@ impl<'a> Surroundings<'a> {
 
     /// Whether an autoscaler scales `copy`. If the member cannot tell, that is recorded and the answer
     /// is yes, since overwriting autoscaled replicas is the greater harm.
-    pub(super) async fn is_autoscaled(&mut self, member: usize, copy: &Value) -> bool {
+    pub(super) async fn is_autoscaled(&self, member: usize, copy: &Value) -> bool {
         let Some(namespace) =
             object::meta(copy, "namespace").filter(|_| copy["spec"]["replicas"].is_number())
         else {
             return false;
         };
         let key = (member, namespace.to_owned());
-        if !self.autoscalers.contains_key(&key) {
+        if !self.autoscalers.lock().contains_key(&key) {
             let target = Target::new("autoscaling", "v1", "horizontalpodautoscalers")
                 .in_namespace(Some(namespace));
             let autoscalers = match self.list(member, target.clone(), Query::default()).await {
@@ -121,9 +128,10 @@ impl<'a> Surroundings<'a> {
                     return true;
                 }
             };
-            self.autoscalers.insert(key.clone(), autoscalers);
+            self.autoscalers.lock().insert(key.clone(), autoscalers);
         }
-        let mut autoscalers = self.autoscalers.get(&key).into_iter().flatten();
+        let known = self.autoscalers.lock();
+        let mut autoscalers = known.get(&key).into_iter().flatten();
         autoscalers.any(|autoscaler| applied::is_scaled_by(copy, autoscaler))
     }
 

@@ -15,6 +15,7 @@ use super::{dry_run, reviews};
 use crate::api::ApiError;
 use crate::api::retry::Retry;
 use crate::journal::ObjectLock;
+use crate::member::keeping_readings;
 
 /// A write that has been made, and that still holds its lock unless it was a dry run.
 pub(crate) struct Committed<'a> {
@@ -32,6 +33,16 @@ impl Committed<'_> {
 }
 
 pub(crate) async fn commit<F>(
+    request: &WriteRequest,
+    planner: impl Fn(WriteRequest) -> F,
+) -> Result<Committed<'_>, ApiError>
+where
+    F: Future<Output = Result<Plan, ApiError>>,
+{
+    keeping_readings(Box::pin(plan_and_execute(request, planner))).await
+}
+
+async fn plan_and_execute<F>(
     request: &WriteRequest,
     planner: impl Fn(WriteRequest) -> F,
 ) -> Result<Committed<'_>, ApiError>

@@ -50,6 +50,7 @@ pub(in crate::fleet::reconcile) async fn plan(
     if let Some((_, error)) = census
         .around
         .unread
+        .lock()
         .values()
         .find(|(_, it)| it.fault().is_some())
     {

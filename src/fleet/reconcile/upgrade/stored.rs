@@ -75,8 +75,8 @@ pub(super) async fn each(
 ) -> Result<Vec<String>, ApiError> {
     let (extent, raw) = (Extent::of(query)?, scope.members[member].untranslated());
     raw.translator.member().check_up()?;
-    let mut around = Surroundings::new(scope, origin).await?;
-    extent.check(&mut around).await?;
+    let around = Surroundings::new(scope, origin).await?;
+    extent.check(&around).await?;
     let offer = raw.offer();
     let snapshot = offer
         .snapshot()
