@@ -6,7 +6,7 @@ use super::consent::Consent;
 use super::extent::Extent;
 use super::readiness::Wait;
 use super::repairs::Outcome;
-use super::{Failure, diff, running};
+use super::{Failure, running};
 use crate::fleet::reconcile::report::Remedy;
 
 #[derive(Debug, clap::Args)]
@@ -34,20 +34,10 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
         ("to", Some(&*args.member)),
         ("join", Some("true")),
     ];
-    let drift = args.extent.plan(&proxy, "drift", &asked).await?;
-    let (left, plan): (Vec<_>, Vec<_>) = drift
-        .findings
-        .into_iter()
-        .partition(|it| it.remedy == Remedy::Leave);
-    args.consent
-        .obtain(args.proxy.output, !plan.is_empty(), |colour| {
-            diff::describe(&plan, colour)
-        })?;
-    let mut outcome = Outcome {
-        left,
-        unread: drift.unread,
-        ..Outcome::default()
-    };
+    let mut drift = args.extent.plan(&proxy, "drift", &asked).await?;
+    let is_planned = |it| it != Remedy::Leave;
+    let (mut outcome, plan) =
+        Outcome::begin(&mut drift, &args.consent, args.proxy.output, is_planned)?;
     outcome
         .carry_out(&proxy, ("repair", &args.extent.query(&asked)?), plan)
         .await;

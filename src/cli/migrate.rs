@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::consent::Consent;
 use super::extent::Extent;
 use super::repairs::Outcome;
-use super::{Failure, diff, running};
+use super::{Failure, running};
 use crate::api::Query;
 use crate::fleet::reconcile::report::Remedy;
 
@@ -30,20 +30,10 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
         ("member", Some(&*args.member)),
         ("undo", args.undo.then_some("true")),
     ];
-    let drift = args.extent.plan(&proxy, "migrate", &asked).await?;
-    let (left, plan): (Vec<_>, Vec<_>) = drift
-        .findings
-        .into_iter()
-        .partition(|it| it.remedy == Remedy::Leave);
-    args.consent
-        .obtain(args.proxy.output, !plan.is_empty(), |colour| {
-            diff::describe(&plan, colour)
-        })?;
-    let mut outcome = Outcome {
-        left,
-        unread: drift.unread,
-        ..Outcome::default()
-    };
+    let mut drift = args.extent.plan(&proxy, "migrate", &asked).await?;
+    let is_planned = |it| it != Remedy::Leave;
+    let (mut outcome, plan) =
+        Outcome::begin(&mut drift, &args.consent, args.proxy.output, is_planned)?;
     outcome
         .carry_out(&proxy, ("migrate", &Query::default()), plan)
         .await;

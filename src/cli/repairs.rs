@@ -6,13 +6,14 @@ use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
+use super::consent::Consent;
 use super::readiness::Unready;
-use super::running::{self, Proxy};
-use super::{Failure, output};
+use super::running::{self, Form, Proxy};
+use super::{Failure, diff, output};
 use crate::api::{ApiError, Query};
-use crate::fleet::reconcile::report::{Finding, Remedy, Repaired};
+use crate::fleet::reconcile::report::{Drift, Finding, Remedy, Repaired};
 
-/// With members that are 100 ms away, this many at a time make about a hundred in a second.
+/// A repair takes six round trips or more, so few at a time would take minutes with distant members.
 const MAX_PARALLEL_REPAIRS: usize = 96;
 
 #[derive(Default, Serialize)]
@@ -34,6 +35,31 @@ pub(super) struct Failed {
 }
 
 impl Outcome {
+    /// Shows the findings of `drift` for which `is_planned` holds, and gives them once the user has
+    /// agreed. The outcome begins with the others.
+    pub(super) fn begin(
+        drift: &mut Drift,
+        consent: &Consent,
+        form: Form,
+        is_planned: impl Fn(Remedy) -> bool,
+    ) -> Result<(Self, Vec<Finding>), Failure> {
+        let (plan, left): (Vec<_>, Vec<_>) = drift
+            .findings
+            .drain(..)
+            .partition(|it| is_planned(it.remedy));
+        consent.obtain(form, !plan.is_empty(), |colour| {
+            diff::describe(&plan, colour)
+        })?;
+        Ok((
+            Self {
+                left,
+                unread: drift.unread.clone(),
+                ..Self::default()
+            },
+            plan,
+        ))
+    }
+
     /// Sends each finding to `path`. What fails is tried again while others succeed, since it may have
     /// lacked one of them, such as its owner.
     pub(super) async fn carry_out(

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use super::consent::Consent;
 use super::extent::{self, Extent};
 use super::repairs::Outcome;
-use super::{Failure, diff, running};
+use super::{Failure, running};
 use crate::api::Query;
-use crate::fleet::reconcile::report::{Finding, Remedy};
+use crate::fleet::reconcile::report::Remedy;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -31,22 +31,10 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let (proxy, to) = (args.proxy.connect()?, extent::list(&args.to));
     let members = [("from", Some(args.from.as_str())), ("to", to.as_deref())];
-    let drift = args.extent.plan(&proxy, "drift", &members).await?;
-    let is_planned = |finding: &Finding| match finding.remedy {
-        Remedy::Leave => false,
-        Remedy::Prune => args.prune,
-        _ => true,
-    };
-    let (plan, left): (Vec<_>, Vec<_>) = drift.findings.into_iter().partition(is_planned);
-    args.consent
-        .obtain(args.proxy.output, !plan.is_empty(), |colour| {
-            diff::describe(&plan, colour)
-        })?;
-    let mut outcome = Outcome {
-        left,
-        unread: drift.unread,
-        ..Outcome::default()
-    };
+    let mut drift = args.extent.plan(&proxy, "drift", &members).await?;
+    let is_planned = |it| it != Remedy::Leave && (it != Remedy::Prune || args.prune);
+    let (mut outcome, plan) =
+        Outcome::begin(&mut drift, &args.consent, args.proxy.output, is_planned)?;
     outcome
         .carry_out(&proxy, ("repair", &Query::default()), plan)
         .await;

@@ -41,7 +41,7 @@ use plan::{Plan, apply, create, delete, rebind, update};
 use request::WriteRequest;
 
 /// The number of a collection's objects that are deleted at the same time. Each takes seven round
-/// trips with its trial, so this many make over a hundred a second with members that are 100 ms away.
+/// trips with its trial, so few at a time would take minutes with distant members.
 const MAX_PARALLEL_DELETES: usize = 96;
 
 /// Answers any request that is neither a read nor a connection to a pod.
