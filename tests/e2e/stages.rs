@@ -89,8 +89,8 @@ impl StagedFleet {
 
     /// The namespace's rollout, or null.
     fn status(&self) -> Value {
-        let output = self.rollout("status -o json");
-        serde_json::from_str::<Value>(&output.stdout).unwrap_or_default()["rollouts"][0].clone()
+        let path = format!("/kubemeld/v1/rollouts?namespace={}", self.namespace);
+        self.proxy.fleet().get(&path).ok()["rollouts"][0].clone()
     }
 
     /// Waits until the rollout waits for something whose reason has `words`, and gives that.

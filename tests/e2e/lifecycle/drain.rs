@@ -58,8 +58,10 @@ fn nothing_is_deleted_before_the_others_are_ready_and_later_writes_put_nothing_b
             (it, "replace"),
         ]
     }) {
-        let written = fleet.kubectl().stdin(object).run(&format!("{verb} -f -"));
-        written.ok();
+        let written = fleet
+            .kubectl()
+            .stdin(object)
+            .update(&format!("{verb} -f -"));
         assert!(!written.stderr.contains("\"old\""), "{written}");
     }
     fleet.kubectl().ok("scale deploy web --replicas=6");

@@ -142,7 +142,7 @@ fn an_annotation_that_is_put_on_one_copy_is_drift_and_no_write_evaluates_it() {
                 .replace("web:2", "web:3")
                 .replace("resourceVersion", "unused"),
         )
-        .ok("replace --validate=false -f -");
+        .update("replace --validate=false -f -");
     assert_eq!(shop.on_each("deploy/web", IMAGE), ["web:3", "good:3"]);
     shop.kubemeld()
         .json_with_code(&format!("diff -n {}", shop.namespace), 3);

@@ -4,54 +4,52 @@ use super::*;
 
 #[test]
 fn a_chart_of_many_kinds_goes_through_its_whole_life() {
-    for major in [3, 4] {
-        let fleet = StagedFleet::start(AUTOMATIC);
-        let group = format!("{}.example.com", fleet.namespace);
-        let crd =
-            format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/banners.{group}");
-        let _crds = fleet
-            .members
-            .each_ref()
-            .map(|it| it.api().delete_on_drop(&crd));
-        let helm = fleet.proxy.fleet().helm(major).namespace(&fleet.namespace);
-        for (name, content) in crate::clients::helm::CHART {
-            helm.write(&format!("chart/{name}"), content.replace("GROUP", &group));
-        }
-        for (line, tag) in [
-            ("install shop ./chart --set tag=1", 1),
-            ("upgrade shop ./chart --set tag=2", 2),
-            ("rollback shop 1", 1),
-        ] {
-            helm.ok(&format!("{line} --wait --timeout 80s"));
-            fleet.assert_settled();
-            let each = |object: &str, path: &str, want: String| {
-                assert_eq!(fleet.on_each(object, path), [want.as_str(); 3], "{line}")
-            };
-            each("deploy/web", IMAGE, format!("web:{tag}"));
-            each(
-                "ingress/web",
-                ".spec.rules[0].host",
-                format!("v{tag}.example.com"),
-            );
-            each("hpa/web", ".spec.maxReplicas", tag.to_string());
-            each("cronjob/web", ".spec.schedule", format!("{tag} 3 * * *"));
-            each(
-                &format!("banners.{group}/web"),
-                ".spec.text",
-                format!("sale {tag}"),
-            );
-        }
-        helm.ok("upgrade shop ./chart --set tag=3");
-        fleet.rollout("abort --yes").ok();
+    // Helm 4 applies on the server, of which a later stage's net change is the harder to make.
+    let fleet = StagedFleet::start(AUTOMATIC);
+    let group = format!("{}.example.com", fleet.namespace);
+    let crd = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/banners.{group}");
+    let _crds = fleet
+        .members
+        .each_ref()
+        .map(|it| it.api().delete_on_drop(&crd));
+    let helm = fleet.proxy.fleet().helm(4).namespace(&fleet.namespace);
+    for (name, content) in crate::clients::helm::CHART {
+        helm.write(&format!("chart/{name}"), content.replace("GROUP", &group));
+    }
+    for (line, tag) in [
+        ("install shop ./chart --set tag=1", 1),
+        ("upgrade shop ./chart --set tag=2", 2),
+        ("rollback shop 1", 1),
+    ] {
+        helm.ok(&format!("{line} --wait --timeout 80s"));
         fleet.assert_settled();
-        helm.ok("upgrade shop ./chart --set tag=4 --wait --timeout 80s");
-        helm.ok("uninstall shop --wait");
-        fleet.assert_settled();
-        assert_eq!(
-            fleet.on_each("deploy,svc,hpa,secrets", ".items[*].kind"),
-            [""; 3]
+        let each = |object: &str, path: &str, want: String| {
+            assert_eq!(fleet.on_each(object, path), [want.as_str(); 3], "{line}")
+        };
+        each("deploy/web", IMAGE, format!("web:{tag}"));
+        each(
+            "ingress/web",
+            ".spec.rules[0].host",
+            format!("v{tag}.example.com"),
+        );
+        each("hpa/web", ".spec.maxReplicas", tag.to_string());
+        each("cronjob/web", ".spec.schedule", format!("{tag} 3 * * *"));
+        each(
+            &format!("banners.{group}/web"),
+            ".spec.text",
+            format!("sale {tag}"),
         );
     }
+    helm.ok("upgrade shop ./chart --set tag=3");
+    fleet.rollout("abort --yes").ok();
+    fleet.assert_settled();
+    helm.ok("upgrade shop ./chart --set tag=4 --wait --timeout 80s");
+    helm.ok("uninstall shop --wait");
+    fleet.assert_settled();
+    assert_eq!(
+        fleet.on_each("deploy,svc,hpa,secrets", ".items[*].kind"),
+        [""; 3]
+    );
 }
 
 #[test]

@@ -35,15 +35,15 @@ fn every_kind_of_write_arrives_as_its_net_change() {
         "replace -f -",
     ];
     for (number, verb) in verbs.into_iter().enumerate() {
-        kubectl.stdin(web("web:missing")).ok(verb);
+        kubectl.stdin(web("web:missing")).update(verb);
         kubectl.ok(&format!("label deploy web step={number} --overwrite"));
         let image = format!("web:{}", number + 2);
-        kubectl.stdin(web(&image)).ok(verb);
+        kubectl.stdin(web(&image)).update(verb);
         fleet.await_approval(2);
         let revision = fleet.status()["revision"].clone();
         // A replace drops the controller's annotation, and so is a change every time.
         if verb.starts_with("apply") {
-            kubectl.stdin(web(&image)).ok(verb);
+            kubectl.stdin(web(&image)).update(verb);
         }
         assert_eq!(
             fleet.status()["revision"],

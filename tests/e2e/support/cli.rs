@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use xtask::lab::Process;
 use xtask::lab::process::Signal;
 
-use super::{Access, Value, lab, unique};
+use super::{Access, Value, eventually_some, lab, unique};
 
 /// The `kubemeld` under test.
 pub(crate) fn kubemeld() -> Cli {
@@ -93,6 +93,18 @@ impl Cli {
     #[track_caller]
     pub(crate) fn ok(&self, line: &str) -> String {
         self.run(line).ok()
+    }
+
+    /// Runs a write, again if a controller gets in between its read and its update, as with
+    /// `kubectl replace`. It expects success.
+    #[track_caller]
+    pub(crate) fn update(&self, line: &str) -> Output {
+        let attempt = || {
+            Some(self.run(line)).filter(|it| !it.stderr.contains("the object has been modified"))
+        };
+        let output = eventually_some("a write without a conflict", attempt);
+        output.ok();
+        output
     }
 
     /// Expects failure, and gives standard error.
