@@ -42,6 +42,16 @@ impl Rollout {
         grouped.into_iter().map(rollout).collect()
     }
 
+    /// The rollout with this [`Self::key`], if it goes on among `entries`.
+    pub(crate) fn find(entries: &[Arc<Entry>], key: &(String, String)) -> Option<Self> {
+        Self::all(entries).into_iter().find(|it| it.key() == *key)
+    }
+
+    /// The scope and the namespace, which no other rollout has at the same time.
+    pub(crate) fn key(&self) -> (String, String) {
+        (self.scope.clone(), self.namespace.clone())
+    }
+
     /// The entries that rollouts which have ended have left behind.
     pub(crate) fn leftovers(entries: &[Arc<Entry>]) -> Vec<Arc<Entry>> {
         let epochs = live_epochs(entries);

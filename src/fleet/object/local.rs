@@ -53,7 +53,7 @@ pub(crate) fn is_local_given(
         || (is_local_kind(group, kind) || has_controller) && !is_managed()
 }
 
-fn has_controller(object: &Value) -> bool {
+pub(crate) fn has_controller(object: &Value) -> bool {
     let owners = object["metadata"]["ownerReferences"].as_array();
     owners.is_some_and(|owners| owners.iter().any(|owner| owner["controller"] == true))
 }

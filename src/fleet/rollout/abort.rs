@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use http::Method;
 
-use super::board;
 use super::report::{Abort, AbortAction};
 use super::rights;
+use crate::api::selector::is_label_value;
 use crate::api::{ApiError, Query, Request, Target};
 use crate::fleet::reconcile::report::ObjectName;
 use crate::fleet::scope::Scope;
@@ -33,11 +33,8 @@ pub(super) async fn run(
     plan(scope, origin, rollout, delete_data).await?;
     mark(scope, rollout).await?;
     // The rollout may have reached a member, or ended, before it was marked.
-    let marked = Rollout::all(&scope.journal.survey().await?).into_iter();
-    let Some(marked) = marked
-        .filter(Rollout::is_aborted)
-        .find(|it| board::key(it) == board::key(rollout))
-    else {
+    let marked = Rollout::find(&scope.journal.survey().await?, &rollout.key());
+    let Some(marked) = marked.filter(Rollout::is_aborted) else {
         return Err(ApiError::conflict(format!(
             "{rollout} has ended meanwhile, and nothing was put back"
         )));
@@ -138,8 +135,7 @@ async fn delete_pending_records(
     namespace: &str,
     release: &str,
 ) -> Result<(), ApiError> {
-    let is_label = |it: char| it.is_ascii_alphanumeric() || matches!(it, '-' | '.' | '_');
-    if namespace.is_empty() || !release.chars().all(is_label) {
+    if namespace.is_empty() || !is_label_value(release) {
         return Ok(());
     }
     let selector = format!(

@@ -43,20 +43,16 @@ impl Position {
     }
 }
 
-pub(super) fn key(rollout: &Rollout) -> (String, String) {
-    (rollout.scope.clone(), rollout.namespace.clone())
-}
-
 impl Board {
     pub(super) fn post(&self, rollout: &Rollout, waits: Vec<Wait>) {
         let (position, posted) = (Position::of(rollout), Instant::now());
         let mut notices = self.0.lock();
         let earlier = notices
-            .get(&key(rollout))
+            .get(&rollout.key())
             .filter(|it| it.position == position);
         let since = earlier.map_or(posted, |it| it.since);
         notices.insert(
-            key(rollout),
+            rollout.key(),
             Notice {
                 position,
                 waits,
@@ -74,7 +70,7 @@ impl Board {
     pub(super) fn read(&self, rollout: &Rollout) -> (Vec<Wait>, Duration) {
         let notices = self.0.lock();
         let notice = notices
-            .get(&key(rollout))
+            .get(&rollout.key())
             .filter(|it| it.position == Position::of(rollout));
         let idle = notice.map(|it| it.since.elapsed()).unwrap_or_default();
         let waits = match notice.filter(|it| !it.waits.is_empty()) {

@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::board::{self, Board};
+use super::board::Board;
 use super::gate::{self, Soaks};
 use super::report::{Cause, Wait};
 use super::{advance, evidence};
@@ -37,9 +37,8 @@ pub(super) async fn run(scope: Arc<Scope>, board: Arc<Board>) {
         drivers.retain(|_, task| !task.is_finished());
         let entries = index.borrow_and_update().staged();
         for rollout in scope.rollouts_among(&entries) {
-            let key = board::key(&rollout);
-            let start = || tasks.spawn(drive(scope.clone(), board.clone(), board::key(&rollout)));
-            drivers.entry(key).or_insert_with(start);
+            let start = || tasks.spawn(drive(scope.clone(), board.clone(), rollout.key()));
+            drivers.entry(rollout.key()).or_insert_with(start);
         }
         if entries.is_empty() {
             let _ = index.changed().await;
@@ -75,11 +74,7 @@ async fn clear_leftovers(scope: &Scope) -> Result<(), JournalError> {
 /// Drives one rollout to its end.
 async fn drive(scope: Arc<Scope>, board: Arc<Board>, key: (String, String)) {
     let mut index = scope.journal.pending_index();
-    let find = |entries: Vec<Arc<Entry>>| {
-        Rollout::all(&entries)
-            .into_iter()
-            .find(|it| board::key(it) == key)
-    };
+    let find = |entries: Vec<Arc<Entry>>| Rollout::find(&entries, &key);
     let (mut revision, mut moved) = (Revision::new(String::new()), Instant::now());
     loop {
         let Some(rollout) = find(index.borrow().staged()) else {
@@ -163,10 +158,8 @@ impl Revision {
         }
         // Another replica may have taken a write, or an abort, since the index last heard of it.
         let entries = scope.journal.survey().await.unwrap_or_default();
-        let is_current = |now: &Rollout| {
-            board::key(now) == board::key(rollout) && now.revision() == self.id && !now.is_aborted()
-        };
-        if !Rollout::all(&entries).iter().any(is_current) {
+        let now = Rollout::find(&entries, &rollout.key());
+        if !now.is_some_and(|now| now.revision() == self.id && !now.is_aborted()) {
             return Vec::new();
         }
         open.sort_by_key(|name| stage_of(name));

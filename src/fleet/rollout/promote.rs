@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::board::{self, Board};
+use super::board::Board;
 use super::gate;
 use super::report::{Cause, Promoted, Promotion, Wait};
 use super::rights::{self, Rights};
@@ -170,10 +170,7 @@ async fn await_delivery(
     let deadline = Instant::now() + DELIVERY_TIMEOUT;
     loop {
         let entries = scope.journal.pending_index().borrow().staged();
-        let Some(now) = Rollout::all(&entries)
-            .into_iter()
-            .find(|it| board::key(it) == board::key(rollout))
-        else {
+        let Some(now) = Rollout::find(&entries, &rollout.key()) else {
             return Default::default();
         };
         let mut waiting = gate::gated_members(&now);

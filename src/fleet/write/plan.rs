@@ -5,7 +5,7 @@ pub(super) mod apply;
 pub(super) mod collection;
 pub(super) mod create;
 pub(super) mod delete;
-pub(super) mod helm;
+pub(crate) mod helm;
 mod local_kinds;
 mod planned;
 pub(crate) mod rebind;

@@ -40,11 +40,10 @@ const LOOPBACK: Line = Line {
     bytes_per_second: f64::INFINITY,
 };
 
-/// The way to the member, and the bytes that have gone to it and come from it.
+/// The way to the member, and the bytes that have come from it.
 struct Route {
     target: SocketAddr,
     line: Line,
-    sent: AtomicU64,
     received: AtomicU64,
 }
 
@@ -88,7 +87,6 @@ impl Relay {
             route: Arc::new(Route {
                 target: target.with_context(|| format!("{} is not https://IP:PORT", member.url))?,
                 line,
-                sent: AtomicU64::new(0),
                 received: AtomicU64::new(0),
             }),
             port,
@@ -185,14 +183,14 @@ async fn connect(
             to_server,
             flow.clone(),
             |flow| flow.requests,
-            (route.line, &route.sent)
+            (route.line, None)
         ),
         pump(
             from_server,
             to_client,
             flow,
             |flow| flow.replies,
-            (route.line, &route.received)
+            (route.line, Some(&route.received))
         ),
     )?;
     Ok(())
@@ -204,7 +202,7 @@ async fn pump(
     mut to: impl AsyncWrite + Unpin,
     mut flow: watch::Receiver<Flow>,
     moving: fn(&Flow) -> bool,
-    (line, count): (Line, &AtomicU64),
+    (line, count): (Line, Option<&AtomicU64>),
 ) -> io::Result<()> {
     let (sender, mut in_transit) = mpsc::channel(if line.round_trip.is_zero() { 1 } else { 1024 });
     let reading = async move {
@@ -215,7 +213,9 @@ async fn pump(
                 .await
                 .map(|length| buffer[..length].to_vec());
             let length = read.as_ref().map_or(0, Vec::len);
-            count.fetch_add(length as u64, Ordering::Relaxed);
+            if let Some(count) = count {
+                count.fetch_add(length as u64, Ordering::Relaxed);
+            }
             busy_until = busy_until.max(Instant::now())
                 + Duration::from_secs_f64(length as f64 / line.bytes_per_second);
             if sender

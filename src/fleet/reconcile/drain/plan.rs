@@ -10,10 +10,11 @@ use crate::api::{ApiError, Query, Request, object};
 use crate::fleet::Scope;
 use crate::fleet::binding::mark::{self, Mark};
 use crate::fleet::object::copies::Copies;
-use crate::fleet::object::merge::{self, readiness};
+use crate::fleet::object::merge;
 use crate::fleet::read::diagnosis;
 use crate::fleet::reconcile::cascade::{Inventories, is_claim};
 use crate::fleet::reconcile::census::{Census, rank, removal_wave, wave};
+use crate::fleet::reconcile::drift::is_finished_job;
 use crate::fleet::reconcile::report::{Awaited, Drift, Finding, ObjectName, Remedy};
 use crate::fleet::reconcile::surroundings::{Surroundings, definition_target, namespace_target};
 
@@ -119,7 +120,7 @@ impl Item {
                 Err("it has volume claims, whose data does not move; --move-without-data moves it all the same".to_owned())
             }
             // A new copy would run again.
-            () if has_finished(&name, kind, copy) => Ok(Handover::default()),
+            () if is_finished_job(copy) => Ok(Handover::default()),
             () => Handover::of(scope, options, (copy, kind), copies, can_take),
         };
         let (stays, handover) = (
@@ -257,10 +258,6 @@ impl Item {
     }
 }
 
-pub(super) fn has_finished(name: &ObjectName, kind: &str, copy: &Value) -> bool {
-    name.group == "batch" && readiness::outcome(&name.group, kind, copy).is_some()
-}
-
 /// A workload that stays must go on working, and go on getting the new objects of its namespace.
 fn keep_what_workloads_need(items: &mut [Item]) {
     let staying = items
@@ -293,6 +290,7 @@ async fn keep_data(scope: &Scope, origin: &Request, options: &Options, items: &m
     let mut inventories = Inventories::new(scope, origin);
     loop {
         let deleted = items.iter().filter(|it| it.is_deleted());
+        let before = deleted.clone().count();
         let uids: Vec<String> = deleted
             .filter_map(|it| Some(object::meta(&it.copy, "uid")?.to_owned()))
             .collect();
@@ -315,7 +313,7 @@ async fn keep_data(scope: &Scope, origin: &Request, options: &Options, items: &m
                 None => caveat.map(|it| format!("{it}; --delete-data deletes it all the same")),
             };
         }
-        if items.iter().filter(|it| it.is_deleted()).count() == uids.len() {
+        if items.iter().filter(|it| it.is_deleted()).count() == before {
             return;
         }
     }

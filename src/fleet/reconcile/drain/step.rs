@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::handover::{Options, is_live_copy};
-use super::plan::has_finished;
 use crate::api::{ApiError, Query, Request, object};
 use crate::fleet::Scope;
 use crate::fleet::binding::mark::{Drain, Mark};
@@ -14,7 +13,7 @@ use crate::fleet::binding::placement::PLACEMENT;
 use crate::fleet::object::copies::Copies;
 use crate::fleet::reconcile::cascade::{Inventories, is_claim};
 use crate::fleet::reconcile::content;
-use crate::fleet::reconcile::drift::Examination;
+use crate::fleet::reconcile::drift::{Examination, is_finished_job};
 use crate::fleet::reconcile::members::member_named;
 use crate::fleet::reconcile::report::{Finding, Remedy, Repaired};
 use crate::fleet::write::commit::commit;
@@ -164,7 +163,7 @@ async fn check_deletion(
     let is_drained = Mark::drains_of(copy, kind).contains_key(scope.member_name(options.member));
     let mut wanted = scope.binding(copy, kind).wanted.into_iter();
     let lives_on = wanted.any(|it| copies.on(it).is_some_and(|it| is_live_copy(it, copy, kind)));
-    if !is_drained || !lives_on && !has_finished(name, kind, copy) {
+    if !is_drained || !lives_on && !is_finished_job(copy) {
         return Err(stale());
     }
     // Someone may have put data there while the others were getting ready.

@@ -277,7 +277,7 @@ impl Upgrade<'_> {
     fn webhooks(&mut self, stored: &Stored) {
         for webhook in stored.object["webhooks"].as_array().into_iter().flatten() {
             for family in self.offer.registry().families() {
-                let mut rules = webhook["rules"].as_array().into_iter().flatten();
+                let rules = webhook["rules"].as_array().into_iter().flatten();
                 let matches = |version: &&Version| {
                     rules
                         .clone()
@@ -289,8 +289,7 @@ impl Upgrade<'_> {
                     .filter(matches)
                     .partition(|it| self.is_gone(it));
                 let successor = family.versions().iter().find(|it| it.exists_in(self.to));
-                let is_covered =
-                    kept.iter().any(|it| it.exists_in(self.to)) || rules.next().is_none();
+                let is_covered = kept.iter().any(|it| it.exists_in(self.to));
                 if let Some((gone, successor)) = gone.first().zip(successor).filter(|_| !is_covered)
                 {
                     let problem = format!(

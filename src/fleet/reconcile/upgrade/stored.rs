@@ -11,10 +11,13 @@ use serde_json::Value;
 use crate::api::media::{Accept, View};
 use crate::api::{ApiError, Query, Request, object};
 use crate::fleet::Scope;
+use crate::fleet::binding::mark;
+use crate::fleet::object::local;
 use crate::fleet::read::pages;
 use crate::fleet::reconcile::extent::Extent;
 use crate::fleet::reconcile::report::ObjectName;
 use crate::fleet::reconcile::surroundings::Surroundings;
+use crate::fleet::write::plan::helm;
 use crate::member::served::Resource;
 use crate::translate::is_retained_key;
 
@@ -36,9 +39,7 @@ pub(super) struct Stored {
 
 impl Stored {
     pub(super) fn is_helm_record(&self) -> bool {
-        self.name.group.is_empty()
-            && matches!(&*self.kind, "Secret" | "ConfigMap")
-            && object::label(&self.object, "owner") == Some("helm")
+        helm::is_record(&self.name.group, &self.kind, &self.object)
     }
 
     /// The manifest that `kubectl apply` has recorded, in whichever version it has.
@@ -48,12 +49,7 @@ impl Stored {
 
     /// Objects that a controller has made only repeat their owner's annotations.
     pub(super) fn is_controlled(&self) -> bool {
-        let mut owners = self.object["metadata"]["ownerReferences"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        owners.any(|owner| owner["controller"] == true)
-            && !crate::fleet::binding::mark::is_managed(&self.object, &self.kind)
+        local::has_controller(&self.object) && !mark::is_managed(&self.object, &self.kind)
     }
 
     pub(super) fn has_retained_fields(&self) -> bool {

@@ -25,9 +25,9 @@ pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub(crate) const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// Whether an object is Helm's record of one revision of a release.
-pub(crate) fn is_record(request: &WriteRequest, object: &Value) -> bool {
-    request.group().is_empty()
-        && matches!(request.kind(), "Secret" | "ConfigMap")
+pub(crate) fn is_record(group: &str, kind: &str, object: &Value) -> bool {
+    group.is_empty()
+        && matches!(kind, "Secret" | "ConfigMap")
         && object::label(object, "owner") == Some("helm")
 }
 
@@ -46,7 +46,7 @@ impl<'a> History<'a> {
         created: &Value,
     ) -> Result<Option<Self>, ApiError> {
         let scope = &request.scope;
-        let is_revision = is_record(request, created);
+        let is_revision = is_record(request.group(), request.kind(), created);
         let release = object::label(created, "name").filter(|name| is_label_value(name));
         let Some(release) = release.filter(|_| is_revision && scope.members.len() > 1) else {
             return Ok(None);

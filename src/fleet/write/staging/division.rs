@@ -58,7 +58,8 @@ impl Division<'_> {
         }
         self.check_other_rollouts()?;
         let namespace = self.namespace();
-        let is_record = role::states(self.plan).any(|it| helm::is_record(request, it));
+        let is_record =
+            role::states(self.plan).any(|it| helm::is_record(request.group(), request.kind(), it));
         if role::is_unstaged(request, self.plan) || is_record && self.rollout(&namespace).is_none()
         {
             return self.leave_unstaged(&namespace);
