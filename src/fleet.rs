@@ -18,10 +18,10 @@ mod scope;
 mod stages;
 pub(crate) mod write;
 
-#[cfg(any(fuzzing, test))]
-pub(crate) use read::check_cursor;
 #[cfg(feature = "benchmarks")]
 pub(crate) use read::merge_deployments;
+#[cfg(any(fuzzing, test))]
+pub(crate) use read::{check_cursor, check_item};
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -19,6 +19,7 @@ use crate::api::split::ListReader;
 use crate::api::{self, ApiError, Body, Parsed, Query, Target};
 use crate::convert::{Destination, Family, Form, Registry};
 use crate::fleet::binding::Candidate;
+use crate::fleet::binding::mark::Mark;
 use crate::fleet::binding::overrides::displaced;
 use crate::fleet::binding::overriding::Overriding;
 use crate::fleet::binding::split::{Counts, Totals};
@@ -85,6 +86,25 @@ pub fn lists(data: &[u8]) {
         && schema::duplicate_fields(data).is_empty()
     {
         assert_eq!(split.as_ref(), Some(items));
+    }
+}
+
+/// A list's item that is read and edited as text comes out as its tree does.
+pub fn items(data: &[u8]) {
+    fleet::check_item(data);
+}
+
+/// The input is an object. Its mark reads the same once it is written again, and can be hidden.
+pub fn marks(data: &[u8]) {
+    crate::server::check_hiding(data);
+    let Ok(mut object) = serde_json::from_slice::<Value>(data) else {
+        return;
+    };
+    if let Some(mut mark) = Mark::found_on(&object) {
+        mark.bind(["east"]);
+        mark.drain("west", Default::default());
+        mark.stamp(&mut object);
+        assert_eq!(Mark::found_on(&object), Some(mark));
     }
 }
 

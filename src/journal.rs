@@ -7,16 +7,20 @@
 //! An entry is changed only under the [`ObjectLock`] on its object, which also keeps other requests and
 //! other replicas off that object.
 
+mod annotation;
 mod entry;
 mod error;
 mod file;
 mod format;
+mod informer;
 mod lease;
 mod local_lock;
+mod namespace;
 mod pending;
 mod rollout;
 mod seal;
 mod secrets;
+mod shared_lock;
 mod staging;
 mod store;
 #[cfg(test)]
@@ -28,18 +32,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 
 use crate::member::Member;
 pub(crate) use entry::{DeliveryState, Entry, object_key};
 pub(crate) use error::JournalError;
 pub(crate) use format::TargetV1;
-use lease::Lease;
+use informer::Observation;
 use local_lock::{LocalLock, LocalLocks};
 use pending::PendingTracker;
 pub(crate) use pending::{Lack, PendingIndex};
 pub(crate) use rollout::Rollout;
 use seal::Seal;
+use shared_lock::SharedLock;
 pub(crate) use staging::{Approval, Role, Staging};
 use store::Store;
 
@@ -78,12 +84,12 @@ pub(crate) struct Journal {
     pending_index: PendingTracker,
 }
 
-/// The right to write one object, among all replicas.
+/// The right to write one object, among all replicas, until it is dropped.
 pub(crate) struct ObjectLock<'a> {
     journal: &'a Journal,
     /// The journal's entries, oldest first, as they were when the lock was taken.
     entries: Vec<Arc<Entry>>,
-    lease: Option<Lease>,
+    shared: Option<SharedLock<'a>>,
     local: LocalLock<'a>,
     is_undisturbed: bool,
 }
@@ -95,6 +101,9 @@ pub(crate) struct Ticket<'a> {
     local: LocalLock<'a>,
     /// Whether any write was waiting for a member when the ticket was taken.
     had_waiting_writes: bool,
+    /// What other replicas had done by then, if that is known.
+    observed: Option<Observation>,
+    expects_entry: bool,
 }
 
 impl Journal {
@@ -158,6 +167,26 @@ impl Journal {
         self.pending_index.take_from(self.entries()).await
     }
 
+    /// As [`Self::survey`], but other replicas' latest changes may be missing, which spares a list.
+    pub(crate) async fn poll(&self) -> Result<Vec<Arc<Entry>>, JournalError> {
+        let reading = async {
+            match self.store.shared().and_then(|it| it.informer.entries()) {
+                Some(entries) => Ok(entries),
+                None => self.entries().await,
+            }
+        };
+        self.pending_index.take_from(reading).await
+    }
+
+    /// An id that comes after `entries`. Replicas' clocks differ, so the time alone could put a write
+    /// before one that it followed.
+    fn next_id(&self, entries: &[Arc<Entry>]) -> String {
+        let now = u64::try_from(Timestamp::now().as_microsecond()).unwrap_or_default();
+        let least = now.max(entries.last().map_or(0, |last| last.sequence() + 1));
+        self.last_sequence.fetch_max(least, Ordering::Relaxed);
+        Entry::new_id(self.last_sequence.fetch_add(1, Ordering::Relaxed))
+    }
+
     pub(crate) fn pending_index(&self) -> watch::Receiver<PendingIndex> {
         self.pending_index.subscribe()
     }
@@ -205,8 +234,11 @@ impl Journal {
 
     /// Begins to observe the object that [`object_key`] names.
     pub(crate) fn ticket(&self, object: String) -> Ticket<'_> {
+        let informer = self.store.shared().map(|secrets| &secrets.informer);
         Ticket {
             journal: self,
+            observed: informer.and_then(|it| it.observe(&lease::name(&object))),
+            expects_entry: false,
             local: self.locks.observe(object),
             had_waiting_writes: self.pending_index().borrow().has_waiting(),
         }
@@ -234,14 +266,12 @@ impl Journal {
         edit: impl FnOnce(&mut Entry),
     ) -> Result<(), JournalError> {
         let lock = self.lock_to_settle(entry).await?;
-        let mut edited = Ok(());
-        if let Some(current) = lock.own_entries().find(|current| current.id == entry.id) {
-            let mut current = Entry::clone(current);
-            edit(&mut current);
-            edited = lock.revise(&current).await;
-        }
-        lock.release().await;
-        edited
+        let Some(current) = lock.own_entries().find(|current| current.id == entry.id) else {
+            return Ok(());
+        };
+        let mut current = Entry::clone(current);
+        edit(&mut current);
+        lock.revise(&current).await
     }
 }
 
@@ -251,9 +281,19 @@ impl<'a> Ticket<'a> {
     }
 
     /// Whether no other write through kubemeld can have touched the object, or what it depends on,
-    /// since the ticket was taken. Other replicas' writes are not known, so with them it is false.
+    /// since the ticket was taken. Other replicas' writes are known only under the lock, so with
+    /// them it is false.
     pub(crate) fn is_undisturbed(&self) -> bool {
-        !self.journal.is_shared() && !self.had_waiting_writes && !self.local.was_held_by_another()
+        !self.journal.is_shared() && self.is_undisturbed_here()
+    }
+
+    fn is_undisturbed_here(&self) -> bool {
+        !self.had_waiting_writes && !self.local.was_held_by_another()
+    }
+
+    /// Says that the write will probably record an entry, which can then be prepared beside the lock.
+    pub(crate) fn expect_entry(&mut self) {
+        self.expects_entry = true;
     }
 
     /// Waits for this process's earlier writes to the object. Unlike [`Self::lock`], this can be
@@ -273,7 +313,7 @@ impl<'a> Ticket<'a> {
         ObjectLock {
             journal: self.journal,
             entries: Vec::new(),
-            lease: None,
+            shared: None,
             is_undisturbed: !self.local.was_held_by_another(),
             local: self.local,
         }
@@ -281,24 +321,47 @@ impl<'a> Ticket<'a> {
 
     async fn lock_seeing(mut self, all: bool) -> Result<ObjectLock<'a>, JournalError> {
         self.local.acquire().await;
-        let (store, object) = (&self.journal.store, self.local.object.as_str());
-        let lease = store.lease(object).await?;
+        let (journal, object) = (self.journal, self.local.object.as_str());
+        let only = (!all).then_some(object);
+        let (mut shared, mut is_undisturbed) = (None, self.is_undisturbed_here());
+        let entries = match journal.store.shared() {
+            None => journal.store.entries(only).await?,
+            Some(secrets) => {
+                let expected = self
+                    .expects_entry
+                    .then(|| journal.next_id(&secrets.informer.entries().unwrap_or_default()));
+                let reading = async {
+                    let lock = shared.insert(SharedLock::take(secrets, object, expected).await?);
+                    let watched = lock.entries().await;
+                    is_undisturbed &= watched.is_some()
+                        && self.observed.is_some()
+                        && self.observed == secrets.informer.observe(&lock.lease.name);
+                    let Some(mut entries) = watched else {
+                        return secrets.entries(only).await;
+                    };
+                    entries.retain(|entry| all || entry.object() == object);
+                    Ok(entries)
+                };
+                match all {
+                    // The write reads copies by the index, which must have what other replicas have staged.
+                    true => journal.pending_index.take_from(reading).await?,
+                    false => reading.await?,
+                }
+            }
+        };
         Ok(ObjectLock {
-            journal: self.journal,
-            entries: match (all, self.journal.is_shared()) {
-                // The write reads copies by the index, which must have what other replicas have staged.
-                (true, true) => self.journal.survey().await?,
-                _ => store.entries((!all).then_some(object)).await?,
-            },
-            lease,
-            is_undisturbed: self.is_undisturbed(),
+            journal,
+            entries,
+            shared,
+            is_undisturbed,
             local: self.local,
         })
     }
 }
 
 impl ObjectLock<'_> {
-    /// What [`Ticket::is_undisturbed`] said at the moment when the lock was taken.
+    /// Whether no other write through kubemeld can have touched the object, or what it depends on,
+    /// between the ticket and the lock.
     pub(crate) fn is_undisturbed(&self) -> bool {
         self.is_undisturbed
     }
@@ -325,7 +388,7 @@ impl ObjectLock<'_> {
 
     /// Fails if this replica has stalled for so long that another may have the object.
     pub(crate) fn check(&self) -> Result<(), JournalError> {
-        self.lease.as_ref().map_or(Ok(()), Lease::check)
+        self.shared.as_ref().map_or(Ok(()), |it| it.lease.check())
     }
 
     /// Stores an entry durably, after every entry that there is.
@@ -337,14 +400,13 @@ impl ObjectLock<'_> {
         self.check()?;
         entry.bytes = work.len();
         self.check_room(&entry)?;
-        // Replicas' clocks differ, so the time alone could put a write before one that it followed.
-        let now = u64::try_from(entry.recorded.as_microsecond()).unwrap_or_default();
-        let least = now.max(self.entries.last().map_or(0, |last| last.sequence() + 1));
-        self.journal
-            .last_sequence
-            .fetch_max(least, Ordering::Relaxed);
-        entry.number(self.journal.last_sequence.fetch_add(1, Ordering::Relaxed));
-        self.journal.store.insert(&entry, work).await?;
+        let blank = self.shared.as_ref();
+        let blank = blank.and_then(|it| it.take_blank(&self.local.object, &self.entries));
+        entry.id = match &blank {
+            Some(blank) => blank.id.clone(),
+            None => self.journal.next_id(&self.entries),
+        };
+        self.journal.store.insert(&entry, work, blank).await?;
         if entry.staging.is_some() {
             self.journal.pending_index.revise(&entry);
         }
@@ -414,10 +476,15 @@ impl ObjectLock<'_> {
         self.revise(&entry).await
     }
 
-    /// Lets the next writer in. Dropping a lock does that too, but does not wait for it.
-    pub(crate) async fn release(self) {
-        if let Some(lease) = self.lease {
-            lease.release().await;
+    /// As [`Self::revise`], for a write that has been made. Where that clears an entry in Secrets, it
+    /// is left until the lock is dropped, since replaying the entry would change nothing.
+    pub(crate) async fn finish(&self, entry: &Entry) -> Result<(), JournalError> {
+        match &self.shared {
+            Some(shared) if entry.deliveries.is_empty() && entry.staging.is_none() => {
+                shared.clear_on_release(entry);
+                Ok(())
+            }
+            _ => self.revise(entry).await,
         }
     }
 }

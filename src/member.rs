@@ -22,6 +22,7 @@ mod paced;
 mod pool;
 mod probe;
 mod prober;
+mod readings;
 mod recent;
 mod refusal;
 pub(crate) mod served;
@@ -51,7 +52,8 @@ pub(crate) use metrics::Metrics;
 use metrics::RequestMetrics;
 pub(crate) use outgoing::Outgoing;
 use prober::Prober;
-pub(crate) use recent::{keeping_readings, last_reading};
+pub(crate) use readings::{is_guessing, last_reading};
+pub(crate) use recent::RecentObjects;
 pub(crate) use timeouts::Timeouts;
 pub(crate) use tls::{KeyPairError, PROVIDER, certificates, signing_key};
 pub(crate) use written::{Written, recording_writes};
@@ -174,7 +176,10 @@ impl Member {
     pub(crate) async fn call(&self, mut request: Request) -> Result<Response, ApiError> {
         self.check_up()?;
         let (written, verb) = (Written::begin(&self.name, &request), request.verb_name());
-        let exchange = recent::Exchange::begin(&self.name, &request);
+        let exchange = readings::Exchange::begin(&self.name, &request);
+        if let Some(guess) = exchange.as_ref().and_then(|it| it.guess(&request.target)) {
+            return guess;
+        }
         let is_brief_read = request.method == Method::GET
             && request.target.subresource.is_none()
             && request.verb() != Verb::Watch;

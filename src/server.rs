@@ -51,6 +51,8 @@ pub(crate) use error::ServerError;
 pub(crate) use handler::REMOVED_VERSIONS_PATH;
 pub(crate) use identity::{ask, check_issuer};
 use kubeconfig::Published;
+#[cfg(any(fuzzing, test))]
+pub(crate) use marks::check_hiding;
 pub(crate) use observe::RemovedVersionUse;
 use reload::{Contents, Reloader};
 pub(crate) use roster::{Joined, Roster};

@@ -3,6 +3,8 @@
 mod channel;
 mod cursor;
 pub(super) mod diagnosis;
+#[cfg(any(fuzzing, test))]
+mod fast_paths;
 mod get;
 mod item;
 mod kubectl;
@@ -25,7 +27,7 @@ mod waits;
 mod watch;
 
 #[cfg(any(fuzzing, test))]
-pub(crate) use list::check_cursor;
+pub(crate) use {fast_paths::check_item, list::check_cursor};
 
 #[cfg(feature = "benchmarks")]
 pub(crate) use render::merge_deployments;
@@ -68,6 +70,11 @@ impl Reader {
             None => match request.verb() {
                 Verb::Watch => self.watches.open(scope, &request).await,
                 Verb::List => list::list(scope, &self.orders, &request).await,
+                // Most clients get an object before they write it.
+                _ if scope.policy.read_only.is_none() => {
+                    let get = Box::pin(get::object(scope, &request));
+                    scope.recent.following(&request.target, get).await
+                }
                 _ => get::object(scope, &request).await,
             },
             // These subresources read as the object itself.

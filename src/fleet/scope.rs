@@ -20,6 +20,7 @@ use super::object::version::ShownVersions;
 use super::stages::Stages;
 use crate::api::{ApiError, Target};
 use crate::journal::{self, Journal, Lack, Rollout};
+use crate::member::RecentObjects;
 use crate::member::served::Resource;
 
 pub(crate) struct Scope {
@@ -32,6 +33,7 @@ pub(crate) struct Scope {
     pub(super) owners: OwnerCache,
     pub(super) departures: Departures,
     pub(super) versions: ShownVersions,
+    pub(super) recent: Arc<RecentObjects>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +87,7 @@ impl Scope {
             owners: OwnerCache::default(),
             departures: Departures::default(),
             versions: ShownVersions::default(),
+            recent: Arc::default(),
         }
     }
 

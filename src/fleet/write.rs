@@ -8,6 +8,7 @@ pub(super) mod commit;
 mod current;
 mod deadline;
 mod dry_run;
+mod early_dry_run;
 mod errors;
 mod execute;
 pub(crate) mod journal;
@@ -92,7 +93,7 @@ async fn write<F>(
 where
     F: Future<Output = Result<Plan, ApiError>>,
 {
-    let plan = commit(request, plan).await?.release().await;
+    let plan = commit(request, plan).await?.release();
     let later_mark = plan.later_mark.clone().filter(|_| plan.has_written());
     let mut reply = response::of(request, plan).await?;
     // A mark that stays stale does no harm, and the next write tries again.
@@ -124,7 +125,7 @@ pub(super) async fn update_mark(
     edit: &rebind::Edit<'_>,
 ) -> Result<Reply, ApiError> {
     let plan = |request| async move { rebind::plan(&request, edit).await };
-    response::of(request, commit(request, plan).await?.release().await).await
+    response::of(request, commit(request, plan).await?.release()).await
 }
 
 /// All objects are tried as a dry run first, so that one refusal deletes none.
@@ -152,7 +153,7 @@ async fn delete_each(
         let listed = &listed[index];
         let request = request.naming(&listed.shown_name(&request.scope));
         let plan = |request| async move { collection::plan(&request, listed, options).await };
-        let plan = commit(&request, plan).await?.release().await;
+        let plan = commit(&request, plan).await?.release();
         let shown = plan.current.existing(&request)?.clone();
         Ok((shown, response::of(&request, plan).await?.warnings))
     };

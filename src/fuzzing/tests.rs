@@ -137,3 +137,13 @@ fn conversions() {
 fn overrides() {
     run("overrides", super::overrides, 2000);
 }
+
+#[test]
+fn items() {
+    run("items", super::items, 1000);
+}
+
+#[test]
+fn marks() {
+    run("marks", super::marks, 1000);
+}

@@ -135,8 +135,8 @@ impl Entry {
     }
 
     /// Two replicas may pick one number, for writes whose order does not matter.
-    pub(super) fn number(&mut self, sequence: u64) {
-        self.id = format!("{sequence:020}-{:08x}", fastrand::u32(..));
+    pub(super) fn new_id(sequence: u64) -> String {
+        format!("{sequence:020}-{:08x}", fastrand::u32(..))
     }
 
     pub(super) fn sequence(&self) -> u64 {

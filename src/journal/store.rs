@@ -7,8 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::file::File;
-use super::lease::Lease;
-use super::secrets::Secrets;
+use super::secrets::{Blank, Secrets};
 use super::{DeliveryState, Entry, JournalError};
 
 pub(super) enum Store {
@@ -69,18 +68,23 @@ impl Store {
             .collect())
     }
 
-    /// `None` where there are no other replicas to keep off.
-    pub(super) async fn lease(&self, object: &str) -> Result<Option<Lease>, JournalError> {
+    /// `None` where there are no other replicas.
+    pub(super) fn shared(&self) -> Option<&Secrets> {
         match self {
-            Self::Local(_) => Ok(None),
-            Self::Secrets(secrets) => Lease::take(secrets.namespace(), object).await.map(Some),
+            Self::Local(_) => None,
+            Self::Secrets(secrets) => Some(secrets),
         }
     }
 
-    pub(super) async fn insert(&self, entry: &Entry, work: &[u8]) -> Result<(), JournalError> {
+    pub(super) async fn insert(
+        &self,
+        entry: &Entry,
+        work: &[u8],
+        blank: Option<Blank>,
+    ) -> Result<(), JournalError> {
         let local = match self {
             Self::Local(local) => local,
-            Self::Secrets(secrets) => return secrets.insert(entry, work).await,
+            Self::Secrets(secrets) => return secrets.insert(entry, work, blank).await,
         };
         let kept = match &local.file {
             Some(file) => file.put(entry, Some(work)).await.map(|()| Vec::new())?,

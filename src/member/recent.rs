@@ -1,94 +1,77 @@
-//! Keeps the objects that one fleet write has just read, so that translating it need not read them again.
+//! The objects that a scope has lately read or written, from which a write guesses what it will read.
 //!
-//! Each reading that is saved is a round trip. What is kept is the write's own latest reading, on which
-//! it is conditional anyway, and a write to the member or a conflict there drops it.
+//! Nothing here is ever shown to a client or written to a member: see `fleet::write::early_dry_run`.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, StatusCode, header};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use crate::api::{ApiError, Body, Request, Response, Target, limits, media};
+/// The size of one generation. Two are kept.
+const MAX_GENERATION_BYTES: usize = 2 << 20;
+const MAX_OBJECT_BYTES: usize = 128 << 10;
+const MAX_AGE: Duration = Duration::from_secs(300);
 
-/// By member and path. `None` says that there was no such object.
-type Readings = HashMap<(String, String), Option<Bytes>>;
+/// A member's name, and the path of an object there.
+pub(super) type Key = (String, String);
 
-tokio::task_local! {
-    static READINGS: RefCell<Readings>;
+#[derive(Default)]
+pub(crate) struct RecentObjects(Mutex<Generations>);
+
+#[derive(Default)]
+struct Generations {
+    young: HashMap<Key, (Instant, Bytes)>,
+    young_bytes: usize,
+    old: HashMap<Key, (Instant, Bytes)>,
 }
 
-/// All requests of `work` have to be of one caller.
-pub(crate) async fn keeping_readings<T>(work: impl Future<Output = T>) -> T {
-    READINGS.scope(RefCell::default(), work).await
-}
-
-/// What this task has last read of an object, if it is still good.
-pub(crate) fn last_reading(member: &str, object: &Target) -> Option<Option<Bytes>> {
-    let key = (member.to_owned(), object.path().ok()?);
-    READINGS
-        .try_with(|readings| readings.borrow().get(&key).cloned())
-        .ok()?
-}
-
-/// One request to a member, within [`keeping_readings`].
-pub(super) struct Exchange {
-    key: (String, String),
-    is_get: bool,
-    is_whole: bool,
-    is_write: bool,
-}
-
-impl Exchange {
-    pub(super) fn begin(member: &str, request: &Request) -> Option<Self> {
-        READINGS.try_with(|_| ()).ok()?;
-        let (target, headers) = (&request.target, &request.headers);
-        Some(Self {
-            key: (member.to_owned(), target.path().ok()?),
-            is_get: request.method == Method::GET
-                && target.name.is_some()
-                && target.subresource.is_none(),
-            is_whole: request.query.iter().next().is_none()
-                && headers
-                    .get(header::ACCEPT)
-                    .is_some_and(|it| it == media::JSON)
-                && !headers.contains_key(header::ACCEPT_ENCODING),
-            is_write: request.is_write() && !request.is_dry_run(),
-        })
+impl RecentObjects {
+    pub(super) fn get(&self, key: &Key) -> Option<Bytes> {
+        let held = self.0.lock();
+        let (stored, json) = held.young.get(key).or_else(|| held.old.get(key))?;
+        (stored.elapsed() < MAX_AGE).then(|| json.clone())
     }
 
-    pub(super) async fn finish(
-        self,
-        answer: Result<Response, ApiError>,
-    ) -> Result<Response, ApiError> {
-        let edit = |edit: &dyn Fn(&mut Readings)| {
-            READINGS
-                .try_with(|it| edit(&mut it.borrow_mut()))
-                .unwrap_or_default()
+    /// `None` forgets the object.
+    pub(super) fn set(&self, key: &Key, json: Option<&[u8]>) {
+        let held = &mut *self.0.lock();
+        held.old.remove(key);
+        held.young.remove(key);
+        let Some(json) = json.filter(|json| json.len() <= MAX_OBJECT_BYTES) else {
+            return;
         };
-        let code = answer.as_ref().ok().map(Response::status);
-        // A dry run that fails may have failed on what was read.
-        if self.is_write || !self.is_get && !code.is_some_and(|it| it.is_success()) {
-            edit(&|readings| readings.retain(|(member, _), _| *member != self.key.0));
+        held.young_bytes += json.len();
+        if held.young_bytes > MAX_GENERATION_BYTES {
+            held.old = std::mem::take(&mut held.young);
+            held.young_bytes = json.len();
         }
-        if !self.is_get {
-            return answer;
-        }
-        edit(&|readings| drop(readings.remove(&self.key)));
-        let mut response = answer?;
-        let reading = match response.status() {
-            StatusCode::NOT_FOUND => None,
-            StatusCode::OK
-                if self.is_whole && !response.headers().contains_key(header::CONTENT_ENCODING) =>
-            {
-                let body = std::mem::replace(response.body_mut(), Body::empty());
-                let bytes = body.read(limits::OBJECT).await?;
-                *response.body_mut() = bytes.clone().into();
-                Some(bytes)
-            }
-            _ => return Ok(response),
-        };
-        edit(&|readings| drop(readings.insert(self.key.clone(), reading.clone())));
-        Ok(response)
+        // The copy keeps no spare capacity of a read buffer alive.
+        let entry = (Instant::now(), Bytes::copy_from_slice(json));
+        held.young.insert(key.clone(), entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn objects_are_forgotten_by_size_and_by_age() {
+        let recent = RecentObjects::default();
+        let key = |number: usize| ("east".to_owned(), number.to_string());
+        let json = vec![b' '; MAX_OBJECT_BYTES];
+        (0..100).for_each(|number| recent.set(&key(number), Some(&json)));
+        let kept: Vec<usize> = (0..100)
+            .filter(|it| recent.get(&key(*it)).is_some())
+            .collect();
+        assert_eq!(kept, Vec::from_iter(80..100));
+
+        recent.set(&key(80), None);
+        recent.set(&key(99), Some(&vec![b' '; MAX_OBJECT_BYTES + 1]));
+        assert_eq!([recent.get(&key(80)), recent.get(&key(99))], [None, None]);
+        tokio::time::advance(MAX_AGE).await;
+        assert_eq!(recent.get(&key(98)), None);
     }
 }

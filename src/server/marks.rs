@@ -13,6 +13,8 @@ use http::{Method, header};
 use super::scope::Scope;
 use crate::api::{ApiError, Reply, Request, Response, Verb};
 use crate::config::Marks;
+#[cfg(any(fuzzing, test))]
+pub(crate) use hide::check_hiding;
 
 /// Clients that compare all of an object's labels and annotations with what they wrote, as their
 /// `User-Agent` names them in lower case.

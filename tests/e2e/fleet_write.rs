@@ -5,6 +5,7 @@ mod assigned;
 mod binding;
 mod chaos;
 mod concurrency;
+mod early_dry_runs;
 mod go_between;
 mod helm;
 mod journal;

@@ -15,7 +15,12 @@ pub fn build() -> Result<PathBuf> {
     let output = Command::new(env!("CARGO"))
         .args(["build", "--bin", "kubemeld"])
         .args(["--message-format", "json-render-diagnostics"])
-        .args((!cfg!(debug_assertions)).then_some("--release"))
+        // Naming the example gives a debug build the features that the tests have built it with.
+        .arg(if cfg!(debug_assertions) {
+            "--example=tasks"
+        } else {
+            "--release"
+        })
         .current_dir(REPOSITORY)
         .stderr(std::process::Stdio::inherit())
         .output()?;
@@ -23,6 +28,7 @@ pub fn build() -> Result<PathBuf> {
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()
         .map_while(Result::ok)
+        .filter(|message| message["target"]["name"] == "kubemeld")
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("cargo named no executable")
 }

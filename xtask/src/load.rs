@@ -39,6 +39,9 @@ pub struct Args {
     /// Measure this build instead of the checkout's
     #[arg(long, value_name = "FILE")]
     kubemeld: Option<PathBuf>,
+    /// Another build, which takes its turns in the row `passing`
+    #[arg(long, value_name = "FILE")]
+    beside: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -79,7 +82,8 @@ pub fn run(args: Args) -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("This is an unoptimised build. For figures, run `cargo load`.");
     }
-    let stage = Stage::new(kubemeld, args.brief);
+    let beside = args.beside.iter().map(|path| path.canonicalize());
+    let stage = Stage::new(kubemeld, beside.collect::<Result<_, _>>()?, args.brief);
     let mut report = Report::default();
     if let Some(minutes) = args.soak {
         let length = Duration::try_from_secs_f32(minutes * 60.0)?;

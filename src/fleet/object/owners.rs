@@ -24,6 +24,7 @@ use super::references::{names_local_kind, subject_field};
 use crate::api::media::{Accept, View};
 use crate::api::{ApiError, Request, Target, object};
 use crate::fleet::scope::Scope;
+use crate::member::is_guessing;
 use cache::Identity;
 pub(crate) use cache::OwnerCache;
 pub(crate) use links::{Links, Rewrite};
@@ -140,9 +141,11 @@ async fn identify(
         (Ok(Identity::Unknown) | Err(_), Some((earlier, _))) => earlier,
         (found, _) => found?,
     };
-    scope
-        .owners
-        .put(&origin.caller, member, &referent.uid, identity.clone());
+    if !is_guessing() {
+        scope
+            .owners
+            .put(&origin.caller, member, &referent.uid, identity.clone());
+    }
     Ok(identity)
 }
 

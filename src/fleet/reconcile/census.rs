@@ -3,22 +3,36 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 
 use super::extent::Extent;
 use super::report::ObjectName;
 use super::surroundings::Surroundings;
 use super::{content, members};
-use crate::api::{ApiError, Query, Request, object};
+use crate::api::{ApiError, Query, Request, Target, object};
 use crate::fleet::Scope;
+use crate::fleet::binding::MemberId;
 use crate::fleet::binding::mark::{self, Mark};
-use crate::fleet::fan_out::fan_out;
+use crate::fleet::fan_out::{MemberErrors, fan_out};
 use crate::fleet::object::copies::{Copies, ObjectCopy};
 use crate::fleet::object::local;
 use crate::member::served::Resource;
 
 /// The number of objects whose copies are read at the same time.
 const MAX_PARALLEL_READS: usize = 64;
+
+/// The number of resources that are listed at the same time, and whose objects are then in memory.
+pub(super) const MAX_PARALLEL_LISTS: usize = 16;
+
+/// What the members hold of one resource.
+pub(super) struct Listed {
+    pub(super) resource: Arc<Resource>,
+    target: Target,
+    lists: Vec<(MemberId, Vec<Value>)>,
+    errors: MemberErrors,
+}
 
 pub(super) struct Census<'a> {
     pub(super) around: Surroundings<'a>,
@@ -67,20 +81,39 @@ impl<'a> Census<'a> {
         Ok(resources)
     }
 
+    /// Lists some resources, at most [`MAX_PARALLEL_LISTS`], on every member.
+    pub(super) async fn list(&self, resources: &[Arc<Resource>]) -> Result<Vec<Listed>, ApiError> {
+        let scope = self.around.scope;
+        let asked = resources
+            .iter()
+            .filter_map(|it| Some((it.clone(), self.extent.query(it)?)));
+        let list = async |(resource, query): (Arc<Resource>, Query)| {
+            let target = resource
+                .target()
+                .in_namespace(self.extent.namespace.filter(|_| resource.namespaced));
+            let list = |member| self.around.list(member, target.clone(), query.clone());
+            let (lists, errors) = fan_out(scope, scope.everyone(), list).await?;
+            Ok(Listed {
+                resource,
+                target,
+                lists,
+                errors,
+            })
+        };
+        try_join_all(Vec::from_iter(asked).into_iter().map(list)).await
+    }
+
     /// The managed objects of one resource that have not been seen yet, each with all its copies.
     pub(super) async fn objects(
         &mut self,
-        resource: &Resource,
+        listed: Listed,
     ) -> Result<Vec<(ObjectName, Copies)>, ApiError> {
-        let scope = self.around.scope;
-        let Some(query) = self.extent.query(resource) else {
-            return Ok(Vec::new());
-        };
-        let target = resource
-            .target()
-            .in_namespace(self.extent.namespace.filter(|_| resource.namespaced));
-        let list = |member| self.around.list(member, target.clone(), query.clone());
-        let (lists, errors) = fan_out(scope, scope.everyone(), list).await?;
+        let Listed {
+            resource,
+            target,
+            lists,
+            errors,
+        } = listed;
         let answered = lists.len();
 
         let mut objects: BTreeMap<_, Vec<ObjectCopy>> = BTreeMap::new();

@@ -39,7 +39,6 @@ pub(super) async fn run(
             .await?;
         let dismissed =
             status::dismiss_held(scope, &lock, origin, &shown.object, &shown.member).await;
-        lock.release().await;
         return dismissed.map(|()| Repaired {
             warnings: Vec::new(),
         });
@@ -58,7 +57,7 @@ pub(super) async fn run(
         Some(lock) => status::dismiss_held(scope, lock, origin, &shown.object, &shown.member).await,
         None => Ok(()),
     };
-    let mut warnings = committed.release().await.into_warnings();
+    let mut warnings = committed.release().into_warnings();
     dismissed?;
     if matches!(shown.remedy, Remedy::Create | Remedy::Prune)
         // A join changes no other member. Their marks learn of it with the object's next write.

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::cascade::Inventories;
-use super::census::{Census, rank, removal_wave, wave};
+use super::census::{Census, MAX_PARALLEL_LISTS, rank, removal_wave, wave};
 use super::drift::Examination;
 use super::join;
 use super::members::{self, member_named};
@@ -47,16 +47,19 @@ pub(super) async fn run(scope: &Scope, origin: &Request, query: &Query) -> Resul
         awaited: Vec::new(),
     };
     let resources = scan.census.resources().await?;
-    for resource in resources {
-        let objects = scan.census.objects(&resource).await?;
-        let examinations = objects
-            .into_iter()
-            .map(|(name, copies)| scan.examine(name, &resource.kind, copies));
-        let examined: Vec<_> = stream::iter(Vec::from_iter(examinations))
-            .buffered(MAX_PARALLEL_EXAMINATIONS)
-            .try_collect()
-            .await?;
-        examined.into_iter().for_each(|it| scan.add(it));
+    for some in resources.chunks(MAX_PARALLEL_LISTS) {
+        for listed in scan.census.list(some).await? {
+            let resource = listed.resource.clone();
+            let objects = scan.census.objects(listed).await?;
+            let examinations = objects
+                .into_iter()
+                .map(|(name, copies)| scan.examine(name, &resource.kind, copies));
+            let examined: Vec<_> = stream::iter(Vec::from_iter(examinations))
+                .buffered(MAX_PARALLEL_EXAMINATIONS)
+                .try_collect()
+                .await?;
+            examined.into_iter().for_each(|it| scan.add(it));
+        }
     }
     scan.held_writes().await?;
     if let Some(name) = scan.census.extent.name

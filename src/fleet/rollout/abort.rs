@@ -68,7 +68,6 @@ async fn put_back(
     for entries in rollout.objects().iter().rev() {
         let lock = scope.journal.lock_to_settle(&entries[0]).await?;
         let undone = object(scope, origin, &lock, &entries[0], &done).await;
-        lock.release().await;
         undone?;
     }
     let of_helm = rollout.stagings().filter(|it| it.role != Role::Follower);

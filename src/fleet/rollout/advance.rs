@@ -90,9 +90,7 @@ async fn object(
         .lock_to_settle(&judged[0])
         .await
         .map_err(delay)?;
-    let delivered = locked(scope, &lock, judged, member, mode).await;
-    lock.release().await;
-    delivered
+    locked(scope, &lock, judged, member, mode).await
 }
 
 async fn locked(

@@ -11,11 +11,10 @@ use super::journal::live;
 use super::plan::Plan;
 use super::request::WriteRequest;
 use super::staging::{self, refusals};
-use super::{dry_run, reviews};
+use super::{dry_run, early_dry_run, reviews};
 use crate::api::ApiError;
 use crate::api::retry::Retry;
 use crate::journal::ObjectLock;
-use crate::member::keeping_readings;
 
 /// A write that has been made, and that still holds its lock unless it was a dry run.
 pub(crate) struct Committed<'a> {
@@ -24,10 +23,7 @@ pub(crate) struct Committed<'a> {
 }
 
 impl Committed<'_> {
-    pub(crate) async fn release(self) -> Plan {
-        if let Some(lock) = self.lock {
-            lock.release().await;
-        }
+    pub(crate) fn release(self) -> Plan {
         self.plan
     }
 }
@@ -39,7 +35,12 @@ pub(crate) async fn commit<F>(
 where
     F: Future<Output = Result<Plan, ApiError>>,
 {
-    keeping_readings(Box::pin(plan_and_execute(request, planner))).await
+    let write = Box::pin(plan_and_execute(request, planner));
+    request
+        .scope
+        .recent
+        .following(request.target(), write)
+        .await
 }
 
 async fn plan_and_execute<F>(
@@ -68,6 +69,11 @@ where
         }
         Err(error) => return Err(error),
     };
+    let is_recorded =
+        |plan: &Plan| !plan.has_one_target() && plan.writes.iter().any(|it| it.is_pending());
+    if unlocked.as_ref().is_some_and(is_recorded) {
+        ticket.expect_entry();
+    }
     deadline.wait_for(ticket.wait_for_turn()).await?;
     // A write to one member's own object needs no entry, so an election goes on without the journal.
     let is_local =
@@ -85,30 +91,21 @@ where
     let unlocked = unlocked.filter(|_| locked.waiting == early.waiting);
     locked.behind = acquired.behind;
     let lock = acquired.lock;
-    let made = async {
-        let mut plan = match unlocked {
-            Some(plan) if acquired.is_undisturbed => plan,
-            earlier => deadline.limit(prepare(&locked, &planner, earlier)).await?,
-        };
-        let mut retry = Retry::new();
-        loop {
-            deadline.check()?;
-            match Box::pin(staging::execute(&locked, &mut plan, &lock)).await? {
-                Ending::Done => return Ok(plan),
-                Ending::Conflict(conflict) => retry.pause_after(conflict).await?,
-            }
-            plan = deadline.limit(prepare(&locked, &planner, None)).await?;
-        }
+    let mut plan = match unlocked {
+        Some(plan) if acquired.is_undisturbed => plan,
+        earlier => deadline.limit(prepare(&locked, &planner, earlier)).await?,
     };
-    match made.await {
-        Ok(plan) => Ok(Committed {
-            plan,
-            lock: Some(lock),
-        }),
-        Err(error) => {
-            lock.release().await;
-            Err(error)
+    let mut retry = Retry::new();
+    loop {
+        deadline.check()?;
+        match Box::pin(staging::execute(&locked, &mut plan, &lock)).await? {
+            Ending::Done => {
+                let lock = Some(lock);
+                return Ok(Committed { plan, lock });
+            }
+            Ending::Conflict(conflict) => retry.pause_after(conflict).await?,
         }
+        plan = deadline.limit(prepare(&locked, &planner, None)).await?;
     }
 }
 
@@ -124,7 +121,10 @@ where
 {
     let (scope, mut retry) = (&*request.scope, Retry::new());
     loop {
-        let mut plan = Box::pin(planner(request.clone())).await?;
+        let mut plan = match earlier {
+            Some(_) => Box::pin(planner(request.clone())).await?,
+            None => Box::pin(early_dry_run::plan(request.clone(), planner)).await?,
+        };
         if let Some(earlier) = earlier
             .take()
             .filter(|earlier| earlier.has_same_copies(&plan))

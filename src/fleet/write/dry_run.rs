@@ -3,11 +3,11 @@
 use futures::future::join_all;
 use serde_json::Value;
 
+use super::early_dry_run;
 use super::errors::{cannot_dry_run, is_race, lacks_namespace};
 use super::execute::Ending;
 use super::member_write::{MemberWrite, State};
 use super::member_writer::{MemberWriter, is_same};
-use super::operation::{Action, SendOptions};
 use super::plan::{Plan, skip_warning};
 use crate::api::{ApiError, Request, object};
 use crate::fleet::fan_out::{common_refusal, outage};
@@ -25,20 +25,13 @@ pub(super) async fn run(
     may_wait: impl Fn(&MemberWrite, &ApiError) -> bool,
 ) -> Result<Ending, ApiError> {
     let has_one_target = plan.has_one_target();
+    let options = plan.dry_run_options(is_asked_for);
     let Plan {
         operation,
         writes,
         warnings,
         ..
     } = plan;
-    // Whether a replace needs a resourceVersion is for the member to say. A client's own dry run
-    // is answered under the version that it named, so it must be made on that one.
-    let fenced =
-        plan.is_conditional && (matches!(operation.action, Action::Replace(_)) || is_asked_for);
-    let options = SendOptions {
-        dry_run: true,
-        fenced,
-    };
     let writer = MemberWriter {
         scope,
         origin,
@@ -46,7 +39,13 @@ pub(super) async fn run(
         lock: None,
     };
     // A write that changes nothing is tried too, since its member may not allow the caller.
-    let trials = join_all(writes.iter().map(|write| writer.send(write, options))).await;
+    let trials = writes.iter_mut().map(|write| async move {
+        match early_dry_run::take_reply(writer, write, options) {
+            Some(reply) => Ok(reply),
+            None => writer.send(write, options).await,
+        }
+    });
+    let trials = join_all(trials).await;
     let is_partial = scope.policy.on_member_down == OnMemberDown::Partial;
     let passed = trials.iter().filter(|trial| trial.is_ok()).count();
     let common = common_refusal(trials.iter().map(|trial| trial.as_ref().err()));
@@ -91,7 +90,11 @@ pub(super) async fn run(
             }
             Err(error) if is_race(&error) && write.copy.is_some() => {
                 let now = writer.read(write.member).await?;
-                let field = if fenced { "resourceVersion" } else { "uid" };
+                let field = if options.fenced {
+                    "resourceVersion"
+                } else {
+                    "uid"
+                };
                 return match is_same(write.copy.as_ref(), now.as_ref(), field) {
                     true => Err(common.unwrap_or(error)),
                     false => Ok(Ending::Conflict(error)),

@@ -3,6 +3,7 @@
 //! One member goes first, normally the home, and so decides between concurrent writers: until it
 //! has the write, the write can start over. The others then follow, whatever their controllers do
 //! meanwhile. A delete reaches the home last, so that the object keeps its looks until it is gone.
+//! Unless it is conditional it has nothing to decide, and so goes to all other members at once.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -41,6 +42,24 @@ pub(super) async fn run(
     };
     let is_partial = writer.scope.policy.on_member_down == OnMemberDown::Partial;
     let mut queue = in_order(writer.operation, writes, is_last);
+    let deletes_at_once = writer.operation.is_delete()
+        && !is_conditional
+        && queue.iter().all(|write| write.state == State::Pending);
+    let others = queue.iter().filter(|write| !is_last(write)).count();
+    if deletes_at_once && others > 1 {
+        let mut wave: Vec<&mut MemberWrite> = queue.drain(..others).collect();
+        if let Some(ending) = delete_at_once(writer, &mut wave).await {
+            return ending;
+        }
+        if let Some(first) = wave.iter().find(|write| may_be_written(write)) {
+            if wave.iter().all(|write| write.state != State::Refused) {
+                for home in queue {
+                    write_rest(writer, home, first).await;
+                }
+            }
+            return Ok(Ending::Done);
+        }
+    }
     let first = loop {
         let Some(write) = queue.pop_front().filter(|write| write.is_pending()) else {
             return Ok(Ending::Done);
@@ -75,6 +94,47 @@ pub(super) async fn run(
         }
     }
     Ok(Ending::Done)
+}
+
+fn may_be_written(write: &MemberWrite) -> bool {
+    matches!(write.state, State::Written | State::Unknown)
+}
+
+/// Sends a delete to several members as the first. Gives its ending if none of them may have it,
+/// unless the scope goes on without members that are down.
+async fn delete_at_once(
+    writer: MemberWriter<'_>,
+    wave: &mut [&mut MemberWrite],
+) -> Option<Result<Ending, ApiError>> {
+    let endings = wave
+        .iter_mut()
+        .map(|write| write_first(writer, write, false));
+    let endings = join_all(endings).await;
+    let has_begun = |ending: &Result<Ending, ApiError>| match ending {
+        Ok(ending) => matches!(ending, Ending::Done),
+        Err(error) => may_have_happened(error),
+    };
+    let is_partial = writer.scope.policy.on_member_down == OnMemberDown::Partial;
+    let is_queued =
+        |ending: &Result<_, ApiError>| is_partial && ending.as_ref().is_err_and(is_outage);
+    if !endings.iter().any(has_begun) && !endings.iter().all(is_queued) {
+        return endings.into_iter().find(|ending| !is_queued(ending));
+    }
+    for (write, ending) in wave.iter_mut().zip(endings) {
+        match ending {
+            Ok(Ending::Done) => {}
+            Err(error) if may_have_happened(&error) => write.fail(State::Unknown, error),
+            Err(error) if is_outage(&error) => write.fail(State::Unavailable, error),
+            Err(error) if retry_after(&error).is_none() => write.fail(State::Refused, error),
+            // These stay pending, and are sent again as to any later member.
+            Ok(Ending::Conflict(_)) | Err(_) => {}
+        }
+    }
+    let first = wave.iter().find(|write| may_be_written(write));
+    let first = MemberWrite::clone(first?);
+    let pending = wave.iter_mut().filter(|write| write.is_pending());
+    join_all(pending.map(|write| write_rest(writer, write, &first))).await;
+    None
 }
 
 fn in_order<'a>(

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::api::{ApiError, Reply};
+use crate::api::{ApiError, Reply, Request};
 use crate::fleet::binding::MemberId;
 use crate::fleet::binding::variant::Variant;
 use crate::fleet::change::Change;
@@ -31,6 +31,14 @@ pub(crate) struct MemberWrite {
     /// What the writes that wait in a rollout make of the copy. The dry run starts from there, so
     /// that it tries the net change.
     pub(super) after_waiting: Option<Value>,
+    pub(super) early_dry_run: Option<Box<EarlyDryRun>>,
+}
+
+/// A dry run that the member passed while the write was being planned.
+#[derive(Clone, Debug)]
+pub(super) struct EarlyDryRun {
+    pub(super) sent: Request,
+    pub(super) reply: Reply,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +96,7 @@ impl MemberWrite {
             failure: None,
             dry_run_refusal: None,
             after_waiting: None,
+            early_dry_run: None,
         }
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use http::Method;
 use serde_json::Value;
+use uuid::Uuid;
 
 use crate::api::media::{Accept, Format, View as Form};
 use crate::api::{ApiError, Cause, Query, Request, Target, Verb, object};
@@ -29,6 +30,10 @@ pub(crate) struct WriteRequest {
     pub(super) resource: Arc<Resource>,
     /// Whether the client itself asked for a dry run.
     pub(super) dry_run: bool,
+    /// Whether a client has sent this write, as opposed to a command such as `sync`.
+    pub(super) is_from_client: bool,
+    /// The uid that the object gets if it is new, which is the same in every plan of this write.
+    pub(super) new_uid: Uuid,
     /// The members that have yet to get earlier writes.
     pub(super) behind: Vec<MemberId>,
     /// The object's earlier writes that some member waits for in a rollout of this scope.
@@ -37,7 +42,8 @@ pub(crate) struct WriteRequest {
 
 impl WriteRequest {
     pub(super) fn new(scope: &Arc<Scope>, origin: Request) -> Result<Self, ApiError> {
-        let request = Self::unchecked(scope, origin)?;
+        let mut request = Self::unchecked(scope, origin)?;
+        request.is_from_client = true;
         check_path(&request.origin, &request.resource)?;
         let Target {
             group,
@@ -83,6 +89,8 @@ impl WriteRequest {
             view: View::new(scope, &origin)?,
             resource: scope.resource(&origin.target)?,
             dry_run: origin.is_dry_run(),
+            is_from_client: false,
+            new_uid: Uuid::new_v4(),
             behind: Vec::new(),
             waiting: Vec::new(),
             origin,

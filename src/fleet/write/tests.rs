@@ -436,6 +436,35 @@ async fn after_the_first_member_a_write_ends_up_made_queued_or_held() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_delete_goes_to_the_other_members_at_once_and_then_to_the_home() {
+    let cut = [(1, NotSent), (2, NotSent)];
+    let case = |mode, events, want| (Verb::Delete, mode, "0 0 0", events, want);
+    let cases: [Case; 8] = [
+        case(
+            Fail,
+            &[(1, Refuses), (2, Refuses)][..],
+            ["403", "0 0 0", ""],
+        ),
+        case(Fail, &[(1, Refuses)], ["403", "0 0 -", "a held, b held"]),
+        case(Fail, &cut, ["503", "0 0 0", ""]),
+        case(Partial, &cut, ["ok", "- 0 0", "b waits, c waits"]),
+        case(Fail, &[(1, NotSent)], ["ok", "- 0 -", "b waits"]),
+        case(
+            Fail,
+            &[(1, ReplyLost), (2, NotSent)],
+            ["ok", "- - 0", "b waits, c waits"],
+        ),
+        case(Fail, &[(1, Throttles)], ["ok", "- - -", ""]),
+        case(
+            Fail,
+            &[(1, Deleted), (2, Deleted)],
+            ["conflict", "0 - -", ""],
+        ),
+    ];
+    check(&cases, FakeMember::before_write).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_member_without_a_dry_run_goes_first_so_that_its_refusal_changes_nothing() {
     let fleet = Fleet::new(Fail, "0 0 0").await;
     fleet.members[2].before_dry_run(CannotDryRun);

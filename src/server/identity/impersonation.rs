@@ -28,7 +28,7 @@ pub(in crate::server) async fn acting_as(
         let parts = parts(&user);
         if parts.len() > MAX_PARTS {
             return Err(ApiError::bad_request(format!(
-                "at most {MAX_PARTS} groups and extra fields can be impersonated"
+                "an impersonated identity can have at most {MAX_PARTS} parts: its user, uid, groups and extra fields"
             )));
         }
         for Part {

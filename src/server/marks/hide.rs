@@ -95,6 +95,19 @@ fn edited(json: Bytes, path: &[&str]) -> Bytes {
     }
 }
 
+/// For fuzzing: an object comes out as text as it does as a tree, or else unchanged.
+#[cfg(any(fuzzing, test))]
+pub(crate) fn check_hiding(json: &[u8]) {
+    let hidden = edited(Bytes::copy_from_slice(json), IN_OBJECT);
+    if let Ok(mut tree) = serde_json::from_slice::<Value>(json)
+        && crate::schema::duplicate_fields(json).is_empty()
+        && hidden != json
+    {
+        tree.get_mut("metadata").into_iter().for_each(in_metadata);
+        assert_eq!(serde_json::from_slice::<Value>(&hidden).ok(), Some(tree));
+    }
+}
+
 fn in_metadata(metadata: &mut Value) {
     // Without a mark beside it, the label was set by a person, to adopt the object.
     let has_mark = metadata["annotations"].get(MARK).is_some();

@@ -42,6 +42,50 @@ fn twenty_clients_of_two_proxies_lose_no_increment() {
 }
 
 #[test]
+fn replicas_take_turns_whether_or_not_they_may_watch_their_journal() {
+    let ([east, west], keys) = (contexts(), kubemeld());
+    let (journal, entries) = super::journal::shared("west", &west.api(), &keys);
+    let pair = Pair::configured(&format!(
+        "members: [{{name: east}}, {{name: west}}]\n{journal}"
+    ));
+    let unwatched = go_between::before(&west, |_, path| {
+        let status =
+            json!({"kind": "Status", "code": 403, "reason": "Forbidden", "message": "no watch"});
+        let refusal = http::Response::builder()
+            .status(403)
+            .header("Content-Type", "application/json");
+        let refusal = refusal.body(status.to_string().into()).unwrap();
+        std::future::ready(
+            (path.contains("/secrets?") && path.contains("watch=")).then_some(refusal),
+        )
+    });
+    let config =
+        format!("apiVersion: kubemeld.io/v1\nmembers: [{{name: east}}, {{name: west}}]\n{journal}");
+    let other = Proxy::with_config(&[east, unwatched], &config, &[]);
+    let (fleets, path) = (
+        [pair.fleet.clone(), other.fleet()],
+        pair.create("n", json!({"n": "0"})),
+    );
+    together(6, |client| {
+        replace(&fleets[client % 2], &path, |counter| {
+            let count: u32 = text(&counter["data"]["n"]).parse().unwrap();
+            counter["data"]["n"] = json!((count + 1).to_string());
+        })
+    });
+    assert_eq!(pair.each(&path, "/data/n"), ["6", "6"]);
+    assert_has(
+        &other.output(),
+        &["the journal's Secrets cannot be watched"],
+    );
+    assert!(!pair.proxy.output().contains("cannot be watched"));
+    // No lease, entry or blank Secret stays behind.
+    eventually_eq(
+        || pair.west.get(&entries.replace("=entry", "")).items().len(),
+        0,
+    );
+}
+
+#[test]
 fn an_election_through_two_proxies_has_one_winner() {
     let (pair, other) = (Pair::start(), Proxy::start(&contexts(), &[]));
     let (fleets, all) = (

@@ -13,6 +13,12 @@ use super::stage::Contender;
 use super::usage::Usage;
 use crate::lab::{self, Access, Process, process};
 
+/// The headers of a typed client of client-go that prefers protobuf.
+pub(super) const CLIENT_GO: [(&str, &str); 2] = [
+    ("accept", "application/vnd.kubernetes.protobuf, */*"),
+    ("accept-encoding", "gzip"),
+];
+
 /// A way to a member.
 #[derive(Clone, Debug)]
 pub(super) struct Route {

@@ -184,3 +184,9 @@ pub(super) fn lists(reply: &[u8], count: usize, pointer: &str) -> bool {
         items.len() == count && items.iter().all(|it| has(it.get().as_bytes(), pointer))
     })
 }
+
+/// Whether a reply is protobuf, and names the last of `count` objects.
+pub(super) fn lists_as_protobuf(reply: &[u8], count: usize) -> bool {
+    let last = name(count - 1);
+    reply.starts_with(b"k8s\0") && reply.windows(last.len()).any(|it| it == last.as_bytes())
+}

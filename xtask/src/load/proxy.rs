@@ -1,6 +1,7 @@
 //! The kubemeld under test.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -32,7 +33,13 @@ impl Proxy {
         args: &[&str],
         filter: Option<&str>,
     ) -> Result<Self> {
-        Self::launch(stage, members, &config(members, "0"), args, filter)
+        Self::launch(
+            &stage.kubemeld,
+            members,
+            &config(members, "0"),
+            args,
+            filter,
+        )
     }
 
     /// The same, with more keys in its config.
@@ -41,11 +48,16 @@ impl Proxy {
         for (key, value) in more.as_object().into_iter().flatten() {
             config[key] = value.clone();
         }
-        Self::launch(stage, members, &config.to_string(), &[], None)
+        Self::launch(&stage.kubemeld, members, &config.to_string(), &[], None)
+    }
+
+    /// As [`Self::start`], but of another build.
+    pub(super) fn of_build(build: &Path, members: &[&Access]) -> Result<Self> {
+        Self::launch(build, members, &config(members, "0"), &[], None)
     }
 
     fn launch(
-        stage: &Stage,
+        build: &Path,
         members: &[&Access],
         config: &str,
         args: &[&str],
@@ -55,7 +67,7 @@ impl Proxy {
         lab::write_kubeconfig(&folder.path().join(binary::MEMBERS), members)?;
         fs::write(folder.path().join(CONFIG), config)?;
         let args = [&["--config", CONFIG], args].concat();
-        let process = binary::serve(&stage.kubemeld, folder.path(), &args, filter)?;
+        let process = binary::serve(build, folder.path(), &args, filter)?;
         Ok(Self { process, folder })
     }
 
@@ -67,7 +79,7 @@ impl Proxy {
         )?)
     }
 
-    pub(super) fn kubeconfig(&self) -> std::path::PathBuf {
+    pub(super) fn kubeconfig(&self) -> PathBuf {
         self.folder.path().join(binary::WRITTEN)
     }
 

@@ -13,6 +13,8 @@ use crate::lab::{self, Member, Release, Spec};
 
 pub(super) struct Stage {
     pub(super) kubemeld: PathBuf,
+    /// Other builds to compare it with.
+    pub(super) beside: Vec<PathBuf>,
     brief: bool,
     members: RefCell<BTreeMap<Release, Rc<Member>>>,
 }
@@ -21,9 +23,10 @@ pub(super) struct Stage {
 pub(super) type Contender<'a> = (&'a str, Box<dyn Fn() -> Result<Sample> + 'a>);
 
 impl Stage {
-    pub(super) fn new(kubemeld: PathBuf, brief: bool) -> Self {
+    pub(super) fn new(kubemeld: PathBuf, beside: Vec<PathBuf>, brief: bool) -> Self {
         Self {
             kubemeld,
+            beside,
             brief,
             members: RefCell::default(),
         }

@@ -13,7 +13,7 @@ use crate::fleet::object::copies::Copies;
 use crate::fleet::object::merge;
 use crate::fleet::read::diagnosis;
 use crate::fleet::reconcile::cascade::{Inventories, is_claim};
-use crate::fleet::reconcile::census::{Census, rank, removal_wave, wave};
+use crate::fleet::reconcile::census::{Census, MAX_PARALLEL_LISTS, rank, removal_wave, wave};
 use crate::fleet::reconcile::drift::is_finished_job;
 use crate::fleet::reconcile::report::{Awaited, Drift, Finding, ObjectName, Remedy};
 use crate::fleet::reconcile::surroundings::{Surroundings, definition_target, namespace_target};
@@ -40,11 +40,14 @@ pub(in crate::fleet::reconcile) async fn plan(
 ) -> Result<Drift, ApiError> {
     let options = Options::of(scope, query)?;
     let (mut census, mut items) = (Census::new(scope, origin, query).await?, Vec::new());
-    for resource in census.resources().await? {
-        for (name, copies) in census.objects(&resource).await? {
-            items.extend(
-                Item::of(&mut census.around, &options, name, &resource.kind, &copies).await?,
-            );
+    for some in census.resources().await?.chunks(MAX_PARALLEL_LISTS) {
+        for listed in census.list(some).await? {
+            let resource = listed.resource.clone();
+            for (name, copies) in census.objects(listed).await? {
+                items.extend(
+                    Item::of(&mut census.around, &options, name, &resource.kind, &copies).await?,
+                );
+            }
         }
     }
     // A member that is down may be the one that holds an object too, or the one that is to take it.

@@ -35,11 +35,7 @@ pub(in crate::fleet::reconcile) async fn run(
         Remedy::Drain => record(&request, options, shown).await?,
         Remedy::Create | Remedy::Delete => {
             let plan = |request| async move { plan(&request, options, shown).await };
-            commit(&request, plan)
-                .await?
-                .release()
-                .await
-                .into_warnings()
+            commit(&request, plan).await?.release().into_warnings()
         }
         _ => {
             return Err(ApiError::bad_request(

@@ -224,11 +224,7 @@ async fn wake(
     };
     let request = WriteRequest::on_behalf_of(scope, origin, target, Method::PUT)?;
     Ok(Repaired {
-        warnings: commit(&request, plan)
-            .await?
-            .release()
-            .await
-            .into_warnings(),
+        warnings: commit(&request, plan).await?.release().into_warnings(),
     })
 }
 

@@ -54,11 +54,11 @@ pub(crate) async fn lock<'a>(
                 is_undisturbed,
             });
         }
-        lock.release().await;
+        drop(lock);
         scope.journal.call_for_replay();
         while is_draining(&behind) {
             sleep(DRAIN_POLL).await;
-            behind = members_behind(scope, &scope.journal.entries().await?, target, None);
+            behind = members_behind(scope, &scope.journal.poll().await?, target, None);
         }
         (ticket, has_waited) = (scope.journal.ticket(object.clone()), true);
     }
@@ -163,7 +163,7 @@ pub(crate) async fn execute(
     }
     entry.deliveries = delivery_states(scope, plan, false);
     // If this fails, the entry as it was recorded finishes the write too, only later.
-    if let Err(error) = lock.revise(&entry).await {
+    if let Err(error) = lock.finish(&entry).await {
         tracing::warn!(%error, write = %entry, "the journal still holds a write as unfinished");
     }
     if let Some(refusal) = half_done(scope, plan) {

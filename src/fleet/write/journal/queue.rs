@@ -39,7 +39,7 @@ pub(crate) async fn replay_forever(scope: Weak<Scope>) {
     while let Some(scope) = scope.upgrade() {
         drains.retain(|_, drain| !drain.is_finished());
         // A journal that cannot be reached is reported by the writes that it concerns.
-        let entries = scope.journal.survey().await.unwrap_or_default();
+        let entries = scope.journal.poll().await.unwrap_or_default();
         rebalances.retain(|_, task| !task.is_finished());
         for entry in entries.iter().filter(|entry| entry.is_deferred()) {
             let start = || tokio::spawn(rebalance::follow(Arc::downgrade(&scope), entry.clone()));
@@ -152,7 +152,6 @@ async fn advance(
             break;
         }
     }
-    lock.release().await;
     progress
 }
 

@@ -93,9 +93,7 @@ pub(super) async fn follow(scope: Weak<Scope>, entry: Arc<Entry>) {
 /// Takes the steps that are due, and gives the entry's record if a member still waits.
 async fn advance(scope: &Scope, entry: &Entry) -> Result<Option<JournalRecord>, JournalError> {
     let lock = scope.journal.lock_to_settle(entry).await?;
-    let advanced = advance_locked(scope, &lock, entry).await;
-    lock.release().await;
-    advanced
+    advance_locked(scope, &lock, entry).await
 }
 
 async fn advance_locked(

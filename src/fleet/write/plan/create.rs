@@ -236,7 +236,7 @@ async fn check_name_is_free(
 }
 
 fn new_mark(request: &WriteRequest, namespaces: &Namespaces, referents: &Referents) -> Mark {
-    let (scope, uid) = (&request.scope, uuid::Uuid::new_v4().to_string());
+    let (scope, uid) = (&request.scope, request.new_uid.to_string());
     let mut mark = Mark::new(&uid, &scope.name, request.kind(), request.asked());
     mark.within = namespaces.placement_text().map(str::to_owned);
     let is_skipped = |member: &MemberId| {

@@ -6,7 +6,7 @@ use crate::fleet::binding::mark::Mark;
 use crate::fleet::binding::variant::Variant;
 use crate::fleet::write::current::CurrentObject;
 use crate::fleet::write::member_write::{MemberWrite, QueuedWrite, State};
-use crate::fleet::write::operation::{Action, Operation};
+use crate::fleet::write::operation::{Action, Operation, SendOptions};
 use crate::fleet::write::referents::Referents;
 use crate::fleet::write::request::WriteRequest;
 use crate::journal::Staging;
@@ -81,6 +81,17 @@ impl Plan {
             .filter(|write| write.state != State::Gone);
         let queued = self.queued.iter().map(|write| write.member);
         up.map(|write| write.member).chain(queued)
+    }
+
+    /// `is_asked_for` says that the client itself wants a dry run.
+    pub(in crate::fleet::write) fn dry_run_options(&self, is_asked_for: bool) -> SendOptions {
+        // Whether a replace needs a resourceVersion is for the member to say. A client's own dry run
+        // is answered under the version that it named, so it must be made on that one.
+        let is_replace = matches!(self.operation.action, Action::Replace(_));
+        SendOptions {
+            dry_run: true,
+            fenced: self.is_conditional && (is_replace || is_asked_for),
+        }
     }
 
     pub(crate) fn has_one_target(&self) -> bool {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::lab::release::V1_34;
-use crate::load::h2load::{Job, Route};
+use crate::load::h2load::{CLIENT_GO, Job, Route};
 use crate::load::objects;
 use crate::load::peers::Peer;
 use crate::load::proxy::Proxy;
@@ -38,6 +38,12 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
         Peer::kubectl(member)?,
         Route::direct(member),
     );
+    let mut builds = Vec::new();
+    for build in &stage.beside {
+        let proxy = Proxy::of_build(build, &[member])?;
+        let name = build.file_name().unwrap_or_default().to_string_lossy();
+        builds.push((name, proxy.context(&member.name)?, proxy));
+    }
     let mut routes = vec![("kubemeld", &ours)];
     routes.extend(
         peers
@@ -45,6 +51,7 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
             .map(|(name, peer)| (name.as_str(), &peer.route)),
     );
     routes.extend([("kubectl proxy", &kubectl.route), ("direct", &direct)]);
+    routes.extend(builds.iter().map(|(name, route, _)| (&**name, route)));
 
     let mut compare = |work: &str, job: Job, is_right: &dyn Fn(&[u8]) -> bool| -> Result<()> {
         let contenders = routes
@@ -76,6 +83,16 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
     compare(
         &format!("List of {count}"),
         Job::get(&pods, stage.count(60), 4),
+        &are_pods,
+    )?;
+    let job = Job {
+        headers: CLIENT_GO.to_vec(),
+        ..Job::get(&pods, stage.count(60), 4)
+    };
+    let are_pods = |reply: &[u8]| objects::lists_as_protobuf(&objects::inflated(reply), count);
+    compare(
+        &format!("List of {count} as protobuf with gzip"),
+        job,
         &are_pods,
     )
 }

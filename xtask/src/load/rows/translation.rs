@@ -1,11 +1,11 @@
 //! The same objects in the version that a member serves and in one that it lacks.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::lab::Member;
 use crate::lab::release::{V1_17, V1_34};
-use crate::load::h2load::{Job, Route};
+use crate::load::h2load::{CLIENT_GO, Job, Route};
 use crate::load::objects::{self, INGRESS_BETA, INGRESS_V1};
 use crate::load::proxy::Proxy;
 use crate::load::report::{Bound, Report};
@@ -14,7 +14,7 @@ use crate::load::stage::Stage;
 
 const NAMESPACE: &str = "translation";
 
-/// An apiVersion, and a field that only this one of the two has.
+/// An apiVersion, and a field that its objects have. Where the versions differ in shape, only it has.
 type Version = (&'static str, &'static str);
 
 const INGRESS_NEW: Version = (
@@ -27,6 +27,8 @@ const INGRESS_OLD: Version = (
 );
 const HPA_NEW: Version = ("autoscaling/v2", "/spec/metrics/1/pods/metric/name");
 const HPA_OLD: Version = ("autoscaling/v2beta1", "/spec/metrics/1/pods/metricName");
+const DEPLOYMENT_NEW: Version = ("apps/v1", "/spec/selector");
+const DEPLOYMENT_OLD: Version = ("extensions/v1beta1", "/spec/selector");
 
 pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()> {
     let [old, new] = stage.members_with([V1_17, V1_34], NAMESPACE)?;
@@ -34,7 +36,7 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
         (&old, [INGRESS_OLD, INGRESS_NEW]),
         (&new, [INGRESS_NEW, INGRESS_OLD]),
     ] {
-        let make = |name: &str| objects::ingress(versions[0].0, name);
+        let make = |number: usize| objects::ingress(versions[0].0, &objects::name(number));
         let way = Way::new(
             stage,
             member,
@@ -43,27 +45,25 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
             5000,
             make,
         )?;
-        way.get(report)?;
-        let [ours, direct] = way.list(report, &[])?;
-        let speed = megabytes(direct.bytes) / ours.cpu_seconds();
-        let what = format!("Translated list, {}: speed per core", way.name);
-        report.target(&what, speed, " MB/s", Bound::AtLeast(150.0));
+        let [ours, direct] = way.measure(report)?;
         let what = format!("Translated list, {}: time against direct", way.name);
         report.target(&what, ours.time_against(&direct), "×", Bound::AtMost(1.2));
-        way.list(report, &[("accept-encoding", "gzip")])?;
+        way.list(report, &CLIENT_GO)?;
     }
-    // Unlike an Ingress, it is converted by way of a tree.
+    // Unlike an Ingress, these are converted by way of a tree.
     let names = ["HPA", "horizontalpodautoscalers"];
-    let way = Way::new(
-        stage,
-        &new,
-        names,
-        [HPA_NEW, HPA_OLD],
-        1000,
-        objects::autoscaler,
-    )?;
-    way.get(report)?;
-    way.list(report, &[]).map(drop)
+    let autoscalers = Way::new(stage, &new, names, [HPA_NEW, HPA_OLD], 1000, |it| {
+        objects::autoscaler(&objects::name(it))
+    })?;
+    autoscalers.measure(report)?;
+    let (names, versions) = (
+        ["Deployment", "deployments"],
+        [DEPLOYMENT_NEW, DEPLOYMENT_OLD],
+    );
+    let make = |number: usize| objects::deployment(number, &json!({}));
+    Way::new(stage, &new, names, versions, 1000, make)?
+        .measure(report)
+        .map(drop)
 }
 
 /// One kind on one member, with a proxy before it.
@@ -86,10 +86,10 @@ impl<'a> Way<'a> {
         [kind, plural]: [&'static str; 2],
         [served, lacking]: [Version; 2],
         count: usize,
-        make: impl Fn(&str) -> Value,
+        make: impl Fn(usize) -> Value,
     ) -> Result<Self> {
         let (release, member, count) = (member.release(), member.admin(), stage.count(count));
-        let all = (0..count).map(|number| make(&objects::name(number)));
+        let all = (0..count).map(make);
         objects::create(member, &objects::path(served.0, NAMESPACE, plural), all)?;
         let proxy = Proxy::start(stage, &[member], &[])?;
         let version = lacking.0.rsplit('/').next().unwrap_or_default();
@@ -104,6 +104,16 @@ impl<'a> Way<'a> {
             direct: Route::direct(member),
             _proxy: proxy,
         })
+    }
+
+    /// Reports a get and a plain list, and gives that list as [`Self::list`] does.
+    fn measure(&self, report: &mut Report) -> Result<[Sample; 2]> {
+        self.get(report)?;
+        let [ours, direct] = self.list(report, &[])?;
+        let speed = megabytes(direct.bytes) / ours.cpu_seconds();
+        let what = format!("Translated list, {}: speed per core", self.name);
+        report.target(&what, speed, " MB/s", Bound::AtLeast(150.0));
+        Ok([ours, direct])
     }
 
     fn get(&self, report: &mut Report) -> Result<()> {
@@ -141,8 +151,11 @@ impl<'a> Way<'a> {
                 headers: headers.to_vec(),
                 ..Job::get(&objects::path(version, NAMESPACE, self.plural), 3, 1)
             };
-            let is_right =
-                |reply: &[u8]| objects::lists(&objects::inflated(reply), self.count, field);
+            let is_right = |reply: &[u8]| {
+                let reply = objects::inflated(reply);
+                objects::lists(&reply, self.count, field)
+                    || version == self.served.0 && objects::lists_as_protobuf(&reply, self.count)
+            };
             route.contender(name, &job, is_right)
         };
         let contenders = [
@@ -152,7 +165,7 @@ impl<'a> Way<'a> {
         let samples = self.stage.compare(&contenders)?;
         let size = match headers {
             [] => format!("{:.0} MB", megabytes(samples[1].bytes)),
-            _ => "gzip".to_owned(),
+            _ => "as client-go asks".to_owned(),
         };
         let work = format!("List of {} ({size}), {}", self.count, self.name);
         report.samples(&work, &contenders, &samples);

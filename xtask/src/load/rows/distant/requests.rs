@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{Regions, run};
-use crate::lab::{self, Client, Tool};
+use crate::lab::{self, Access, Client, Relay, Tool};
 use crate::load::objects::{self, INGRESS_V1};
 use crate::load::proxy::Proxy;
 use crate::load::report::{Bound, Report};
@@ -17,6 +17,7 @@ use crate::load::sample::Sample;
 use crate::load::stage::{Contender, Stage};
 
 const NAMESPACE: &str = "distant";
+const JOURNAL: &str = "distant-journal";
 const JSON: &str = "application/json";
 const MERGE: &str = "application/merge-patch+json";
 const APPLY: &str = "application/apply-patch+yaml";
@@ -149,26 +150,64 @@ fn writes(stage: &Stage, regions: &Regions, proxy: &Proxy, report: &mut Report) 
     };
     row("Translated patch", 3.0, each(&translated)?);
 
+    regions.check(&maps, count)?;
+
     let (folder, host) = (lab::scratch("journal")?, regions.members[2].admin());
     let key = folder.path().join("key");
     fs::write(&key, lab::random_hex(32))?;
-    objects::create_namespace(host, "distant-journal")?;
-    let journal = json!({"journal": {"secrets": {"context": host.name, "namespace": "distant-journal", "keyFile": key}}});
-    let shared = Proxy::configured(stage, &regions.contexts(), journal)?;
-    let with_secrets = patch(&shared.fleet()?.access.client()?, "shared")?;
-    report.sample(
-        "Patch, 100 ms away",
-        "kubemeld, with its journal in Secrets",
-        &with_secrets,
+    objects::create_namespace(host, JOURNAL)?;
+    let secrets = json!({"context": host.name, "namespace": JOURNAL, "keyFile": key});
+    let shared = json!({"journal": {"secrets": secrets}});
+    let mut with_secrets = |state: &str| -> Result<()> {
+        let proxy = Proxy::configured(stage, &regions.contexts(), shared.clone())?;
+        let (client, work) = (
+            proxy.fleet()?.access.client()?,
+            format!("Patch with {state} in Secrets"),
+        );
+        // The first round lets the proxy see the objects, as the one with a file has.
+        patch(&client, "seen")?;
+        let sample = patch(&client, "shared")?;
+        report.sample(
+            &format!("{work}, 100 ms away"),
+            "kubemeld, to 3 members",
+            &sample,
+        );
+        let more = (sample.time_against(&get) - with_file.time_against(&get)).round();
+        let what = format!("{work}: round trips more than with a file");
+        report.target(&what, more, "", Bound::AtMost(2.0));
+        Ok(())
+    };
+    with_secrets("an empty journal")?;
+    let waiting = stage.count(900);
+    queue_writes(stage, regions, shared.clone(), waiting)?;
+    with_secrets(&format!("{waiting} waiting entries"))
+}
+
+/// Leaves entries in a journal that wait for a member which no other proxy has.
+fn queue_writes(stage: &Stage, regions: &Regions, mut config: Value, count: usize) -> Result<()> {
+    let (host, mut away) = (
+        regions.members[2].admin(),
+        Relay::to(regions.members[0].admin())?,
     );
-    let more = (with_secrets.time_against(&get) - with_file.time_against(&get)).round();
-    report.target(
-        "Patch with an empty journal in Secrets: round trips more than with a file",
-        more,
-        "",
-        Bound::AtMost(2.0),
-    );
-    regions.check(&maps, count)
+    let renamed = Access {
+        name: "away".to_owned(),
+        ..away.as_ref().clone()
+    };
+    config["onMemberDown"] = "partial".into();
+    let proxy = Proxy::configured(stage, &[host, &renamed], config)?;
+    let fleet = proxy.fleet()?.access;
+    objects::create_namespace(&fleet, "distant-queue")?;
+    away.cut();
+    let maps = (0..count).map(|it| objects::config_map(&objects::name(it)));
+    objects::create(
+        &fleet,
+        &objects::path("v1", "distant-queue", "configmaps"),
+        maps,
+    )?;
+    let status: Value = lab::block_on(fleet.client()?.get("/kubemeld/v1/status"))?;
+    let pending = status["pending"].as_array().map_or(0, Vec::len);
+    ensure!(pending == count, "{pending} writes wait, and not {count}");
+    Ok(())
 }
 
 fn list(stage: &Stage, regions: &Regions, proxy: &Proxy, report: &mut Report) -> Result<()> {
@@ -190,13 +229,14 @@ fn list(stage: &Stage, regions: &Regions, proxy: &Proxy, report: &mut Report) ->
         );
         Ok([(relay.received() - before) as f64, body.len() as f64])
     };
-    let (direct, ours) = (
-        fetch(relay.as_ref().client()?)?,
-        fetch(proxy.fleet()?.access.client()?)?,
-    );
-    for (at, way) in ["from the member", "to the client"].into_iter().enumerate() {
-        let what = format!("Fleet list of {count} pods with gzip: bytes {way} against direct");
-        report.target(&what, ours[at] / direct[at], "×", Bound::AtMost(1.2));
+    let direct = fetch(relay.as_ref().client()?)?;
+    // The first list also looks up each pod's owner, which the proxy then remembers.
+    for list in ["First fleet list", "Next fleet list"] {
+        let ours = fetch(proxy.fleet()?.access.client()?)?;
+        for (at, way) in ["from the member", "to the client"].into_iter().enumerate() {
+            let what = format!("{list} of {count} pods with gzip: bytes {way} against direct");
+            report.target(&what, ours[at] / direct[at], "×", Bound::AtMost(1.2));
+        }
     }
     Ok(())
 }
