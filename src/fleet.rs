@@ -20,7 +20,7 @@ pub(crate) mod write;
 
 #[cfg(feature = "benchmarks")]
 pub(crate) use read::merge_deployments;
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 pub(crate) use read::{check_cursor, check_item};
 
 use std::sync::Arc;

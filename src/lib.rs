@@ -15,7 +15,7 @@ mod cli;
 mod config;
 mod convert;
 mod fleet;
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 pub mod fuzzing;
 mod journal;
 mod member;

@@ -4,7 +4,6 @@ mod auth;
 mod body_budget;
 mod compress;
 mod context;
-mod corked;
 mod definition;
 mod error;
 mod handler;
@@ -22,6 +21,7 @@ mod quota;
 mod reauth;
 mod reload;
 mod roster;
+mod runtime;
 mod scope;
 mod secrets;
 mod service;
@@ -33,7 +33,6 @@ mod stream;
 mod tls;
 mod topology;
 mod upgrade;
-mod workers;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -51,17 +50,17 @@ pub(crate) use error::ServerError;
 pub(crate) use handler::REMOVED_VERSIONS_PATH;
 pub(crate) use identity::{ask, check_issuer};
 use kubeconfig::Published;
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 pub(crate) use marks::check_hiding;
 pub(crate) use observe::RemovedVersionUse;
 use reload::{Contents, Reloader};
 pub(crate) use roster::{Joined, Roster};
+use runtime::ClientRuntime;
 use secrets::MemberSecrets;
 use shared::{Lifetime, ServerState};
 use socket::listen;
 pub(crate) use standalone::fleet_without_journal;
 use state::State;
-use workers::Workers;
 
 /// How long requests in flight get to finish. Below the 30 seconds that a pod has by default.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
@@ -73,7 +72,7 @@ pub(crate) struct Server {
     kubeconfig: PathBuf,
     _state: Arc<State>,
     _background: Vec<AbortOnDropHandle<()>>,
-    _workers: Workers,
+    _runtime: ClientRuntime,
 }
 
 impl Server {
@@ -99,12 +98,12 @@ impl Server {
         let auth = Auth::new(&config, &roster, &state)?;
         roster.settled().await;
 
-        let workers = Workers::start().map_err(ServerError::Threads)?;
+        let (runtime, clients) = ClientRuntime::start().map_err(ServerError::Threads)?;
         let shared = Arc::new(ServerState::new(Arc::new(config), roster, auth, journal));
         shared
             .lifetime
             .tasks
-            .spawn(listener::accept(socket, workers.runtimes(), shared.clone()));
+            .spawn(listener::accept(socket, clients, shared.clone()));
         let probes = probes.map(|socket| tokio::spawn(probes::serve(socket, shared.clone())));
         published.update(&state, &shared.topology())?;
         let kubeconfig = published.path.clone();
@@ -123,7 +122,7 @@ impl Server {
             address,
             kubeconfig,
             _state: state,
-            _workers: workers,
+            _runtime: runtime,
             _background: background.map(AbortOnDropHandle::new).collect(),
         })
     }

@@ -3,7 +3,7 @@
 mod channel;
 mod cursor;
 pub(super) mod diagnosis;
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 mod fast_paths;
 mod get;
 mod item;
@@ -26,7 +26,7 @@ mod table;
 mod waits;
 mod watch;
 
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 pub(crate) use {fast_paths::check_item, list::check_cursor};
 
 #[cfg(feature = "benchmarks")]

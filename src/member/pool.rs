@@ -7,7 +7,7 @@
 //! So do gets and lists once there are many, because it costs both ends much less. Writes stay on
 //! HTTP/2, where a connection that closes tells which of them it never began.
 //!
-//! A connection is cheapest for the thread that opened it. No request waits for the best one: it
+//! A connection is cheapest for the runtime that opened it. No request waits for the best one: it
 //! takes any that is open, and after several have had to, a better one is opened in the background.
 
 mod error;

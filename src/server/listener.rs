@@ -15,7 +15,6 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::corked::cork;
 use super::identity::Presented;
 use super::peer::Peer;
 use super::service;
@@ -33,17 +32,15 @@ const MAX_HEADER_BYTES: u32 = 256 << 10;
 const MAX_HTTP1_HEADERS: usize = 1_000;
 const MAX_HTTP2_STREAMS: u32 = 1_000;
 
-/// Gives each connection to the worker with the fewest tasks. Returns when the drain begins.
-pub(super) async fn accept(socket: TcpListener, workers: Vec<Handle>, state: Arc<ServerState>) {
+/// Serves each connection on `runtime`. Returns when the drain begins.
+pub(super) async fn accept(socket: TcpListener, runtime: Handle, state: Arc<ServerState>) {
     let Lifetime {
         draining, tasks, ..
     } = &state.lifetime;
     while let Some(stream) = draining.run_until_cancelled(next_connection(&socket)).await {
-        let worker = workers
-            .iter()
-            .min_by_key(|it| it.metrics().num_alive_tasks());
-        if let Some((stream, worker)) = stream.into_std().ok().zip(worker) {
-            tasks.spawn_on(serve(stream, state.clone()), worker);
+        // The socket moves to the runtime that serves it.
+        if let Ok(stream) = stream.into_std() {
+            tasks.spawn_on(serve(stream, state.clone()), &runtime);
         }
     }
 }
@@ -60,19 +57,18 @@ async fn serve(stream: std::net::TcpStream, state: Arc<ServerState>) {
     });
     let service = service_fn(|request| service::call(request, state.clone(), peer.clone()));
     if session.alpn_protocol() == Some(b"h2") {
-        let (stream, cork) = cork(stream);
         let connection = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(HTTP2_PING_INTERVAL)
             .max_concurrent_streams(MAX_HTTP2_STREAMS)
             .max_header_list_size(MAX_HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
-        cork.drive(run(
+        run(
             Box::pin(connection),
             |it| it.graceful_shutdown(),
             &state,
             &peer,
-        ))
+        )
         .await;
     } else {
         let connection = http1::Builder::new()

@@ -13,7 +13,7 @@ use http::{Method, header};
 use super::scope::Scope;
 use crate::api::{ApiError, Reply, Request, Response, Verb};
 use crate::config::Marks;
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 pub(crate) use hide::check_hiding;
 
 /// Clients that compare all of an object's labels and annotations with what they wrote, as their

@@ -55,12 +55,13 @@ pub(super) fn call(
         // After routing, since the members of the scope decide who may impersonate.
         .layer_fn(|next| around(impersonate, next))
         .service_fn(|(context, request): Routed| handler::handle(context, request));
-    stack.oneshot(Inbound {
+    // An HTTP/2 stream keeps the room of this future for as long as its body lasts, as a watch's does.
+    Box::pin(stack.oneshot(Inbound {
         request,
         state,
         peer,
         labels: Arc::default(),
-    })
+    }))
 }
 
 /// The service that gives each request to `step`, together with the rest of the stack.

@@ -39,7 +39,7 @@ pub struct Args {
     /// Measure this build instead of the checkout's
     #[arg(long, value_name = "FILE")]
     kubemeld: Option<PathBuf>,
-    /// Another build, which takes its turns in the row `passing`
+    /// Compare with this other build, and not with the peers, in the row `passing`
     #[arg(long, value_name = "FILE")]
     beside: Vec<PathBuf>,
 }

@@ -9,7 +9,7 @@ mod listing;
 mod order;
 mod token;
 
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 pub(crate) use token::check_cursor;
 
 use std::sync::Arc;

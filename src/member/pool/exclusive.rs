@@ -3,6 +3,8 @@
 //! It has no task of its own: whoever waits for its reply drives it, which spares two hand-overs
 //! between tasks for each piece of the reply. An idle one is not looked at, so its end is noticed by
 //! the next request, which then comes back unsent.
+//!
+//! With all reads on HTTP/2 instead, a lone get costs 1.25 times the CPU, and a list 1.2 times.
 
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};

@@ -96,7 +96,7 @@ fn edited(json: Bytes, path: &[&str]) -> Bytes {
 }
 
 /// For fuzzing: an object comes out as text as it does as a tree, or else unchanged.
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 pub(crate) fn check_hiding(json: &[u8]) {
     let hidden = edited(Bytes::copy_from_slice(json), IN_OBJECT);
     if let Ok(mut tree) = serde_json::from_slice::<Value>(json)

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
 use super::custom::backing_group;
 use super::offered::Offered;
 use super::routes;
@@ -22,9 +20,6 @@ pub(crate) struct Offer {
     pub(super) registry: Arc<Registry>,
     pub(super) elsewhere: Arc<CustomVersions>,
     by_plural: Vec<Arc<Offered>>,
-    /// The hash of each key of `by_plural` with its index, sorted. Every request searches here, and
-    /// comparing the names themselves would take it to thirty places in memory.
-    hashes: Vec<(u64, usize)>,
     by_kind: Vec<Arc<Offered>>,
     /// Side-by-side versions that are stored under another group.
     backed: Vec<Arc<Offered>>,
@@ -41,9 +36,6 @@ impl Offer {
         let mut by_plural: Vec<_> = routes.map(Arc::new).collect();
         by_plural.sort_by(|a, b| plural_key(a).cmp(&plural_key(b)));
         by_plural.dedup_by(|a, b| plural_key(a) == plural_key(b));
-        let hashes = by_plural.iter().map(|one| hash(plural_key(one)));
-        let mut hashes: Vec<(u64, usize)> = hashes.zip(0..).collect();
-        hashes.sort_unstable();
         let mut by_kind = by_plural.clone();
         by_kind.sort_by(|a, b| kind_key(a).cmp(&kind_key(b)));
         let backed = by_plural.iter().filter(|offered| {
@@ -57,7 +49,6 @@ impl Offer {
             elsewhere,
             backed: backed.cloned().collect(),
             by_plural,
-            hashes,
             by_kind,
         }
     }
@@ -84,12 +75,10 @@ impl Offer {
     /// Finds a resource. [`Self::lookup`] also says why one is missing.
     pub(crate) fn find(&self, group: &str, version: &str, plural: &str) -> Option<&Arc<Offered>> {
         let wanted = (plural, group, version);
-        let hash = hash(wanted);
-        let alike = &self.hashes[self.hashes.partition_point(|(one, _)| *one < hash)..];
-        let alike = alike.iter().take_while(|(one, _)| *one == hash);
-        alike
-            .map(|(_, index)| &self.by_plural[*index])
-            .find(|one| plural_key(one) == wanted)
+        let found = self
+            .by_plural
+            .binary_search_by(|one| plural_key(one).cmp(&wanted));
+        self.by_plural.get(found.ok()?)
     }
 
     pub(crate) fn lookup_kind(&self, api_version: &str, kind: &str) -> Option<&Arc<Offered>> {
@@ -120,12 +109,6 @@ impl Offer {
 fn plural_key(offered: &Offered) -> (&str, &str, &str) {
     let resource = &offered.resource;
     (&resource.plural, &resource.group, &resource.version)
-}
-
-fn hash((plural, group, version): (&str, &str, &str)) -> u64 {
-    [plural, group, version]
-        .iter()
-        .fold(0, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed))
 }
 
 fn kind_key(offered: &Offered) -> (&str, &str, &str) {

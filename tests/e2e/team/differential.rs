@@ -74,7 +74,7 @@ impl Side {
                     .watched
                     .insert(name.clone(), meta(&event["object"], "resourceVersion")),
             };
-            // A fleet has a `MODIFIED` for each copy that is added, changed or removed, so one
+            // A fleet may have a `MODIFIED` for each copy that is added, changed or removed, so one
             // counts only as the state in which the step leaves the object.
             let mut event = self.comparable(event);
             if event["type"] == "DELETED" {

@@ -70,7 +70,12 @@ impl Stage {
     /// Each contender's medians. They take turns, and another one begins each round, so that a
     /// change in the machine's mood meets all alike. The first round only warms up.
     pub(super) fn compare(&self, contenders: &[Contender<'_>]) -> Result<Vec<Sample>> {
-        let rounds = if self.brief { 1 } else { 7 };
+        let rounds = match (self.brief, self.beside.is_empty()) {
+            (true, _) => 1,
+            (false, true) => 7,
+            // Builds differ by less than seven rounds can tell.
+            (false, false) => 21,
+        };
         let mut samples: Vec<Vec<Sample>> = vec![Vec::new(); contenders.len()];
         for round in 0..=rounds {
             for turn in 0..contenders.len() {

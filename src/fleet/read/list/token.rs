@@ -95,7 +95,7 @@ impl Token {
 
 /// Whatever reads as a cursor, or as the JSON of a token, means the same after it is written out
 /// again. `@` stands for the start of a cursor, which no fuzzer would guess.
-#[cfg(any(fuzzing, test))]
+#[cfg(any(feature = "fuzzing", test))]
 pub(crate) fn check_cursor(text: &str) {
     let membership = Membership::of(["east", "west"]);
     let text = text.replacen('@', &membership.encode(&Cursor(Vec::new())), 1);

@@ -45,13 +45,15 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
         builds.push((name, proxy.context(&member.name)?, proxy));
     }
     let mut routes = vec![("kubemeld", &ours)];
-    routes.extend(
-        peers
-            .iter()
-            .map(|(name, peer)| (name.as_str(), &peer.route)),
-    );
-    routes.extend([("kubectl proxy", &kubectl.route), ("direct", &direct)]);
     routes.extend(builds.iter().map(|(name, route, _)| (&**name, route)));
+    if builds.is_empty() {
+        routes.extend(
+            peers
+                .iter()
+                .map(|(name, peer)| (name.as_str(), &peer.route)),
+        );
+        routes.extend([("kubectl proxy", &kubectl.route), ("direct", &direct)]);
+    }
 
     let mut compare = |work: &str, job: Job, is_right: &dyn Fn(&[u8]) -> bool| -> Result<()> {
         let contenders = routes
@@ -60,6 +62,9 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
         let contenders = contenders.collect::<Result<Vec<_>>>()?;
         let samples = stage.compare(&contenders)?;
         report.samples(work, &contenders, &samples);
+        if !builds.is_empty() {
+            return Ok(());
+        }
         let ratios = samples[1..=peers.len()]
             .iter()
             .map(|peer| samples[0].cpu_against(peer));
