@@ -284,11 +284,7 @@ impl<'a> Ticket<'a> {
     /// since the ticket was taken. Other replicas' writes are known only under the lock, so with
     /// them it is false.
     pub(crate) fn is_undisturbed(&self) -> bool {
-        !self.journal.is_shared() && self.is_undisturbed_here()
-    }
-
-    fn is_undisturbed_here(&self) -> bool {
-        !self.had_waiting_writes && !self.local.was_held_by_another()
+        !self.journal.is_shared() && !self.had_waiting_writes && !self.local.was_held_by_another()
     }
 
     /// Says that the write will probably record an entry, which can then be prepared beside the lock.
@@ -323,7 +319,7 @@ impl<'a> Ticket<'a> {
         self.local.acquire().await;
         let (journal, object) = (self.journal, self.local.object.as_str());
         let only = (!all).then_some(object);
-        let (mut shared, mut is_undisturbed) = (None, self.is_undisturbed_here());
+        let (mut shared, mut is_undisturbed) = (None, self.is_undisturbed());
         let entries = match journal.store.shared() {
             None => journal.store.entries(only).await?,
             Some(secrets) => {
@@ -333,7 +329,8 @@ impl<'a> Ticket<'a> {
                 let reading = async {
                     let lock = shared.insert(SharedLock::take(secrets, object, expected).await?);
                     let watched = lock.entries().await;
-                    is_undisturbed &= watched.is_some()
+                    is_undisturbed = watched.is_some()
+                        && !self.local.was_held_by_another()
                         && self.observed.is_some()
                         && self.observed == secrets.informer.observe(&lock.lease.name);
                     let Some(mut entries) = watched else {

@@ -78,12 +78,13 @@ pub(super) async fn call(scope: &Arc<Scope>, mut request: Request) -> Result<Res
 }
 
 async fn plan_change(request: WriteRequest) -> Result<Plan, ApiError> {
-    let current = CurrentObject::find(&request).await?;
-    if request.origin.format()? == Format::ApplyPatch && request.origin.verb() == Verb::Patch {
-        apply::plan(&request, current).await
-    } else {
-        update::plan(&request, current).await
+    let format = request.origin.format();
+    if matches!(format, Ok(Format::ApplyPatch)) && request.origin.verb() == Verb::Patch {
+        return apply::plan(&request).await;
     }
+    let current = CurrentObject::find(&request).await?;
+    format?;
+    update::plan(&request, current).await
 }
 
 async fn write<F>(

@@ -35,7 +35,7 @@ pub(super) struct Informer {
 }
 
 /// What a write saw of the journal before it read its object. It stays equal while no other replica
-/// takes that object's lease, and no write waits for a member.
+/// takes that object's lease, and no waiting write is settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Observation([u64; 2]);
 
@@ -47,7 +47,7 @@ struct Store {
     entries: BTreeMap<String, Stored>,
     /// By the name of the Secret.
     leases: HashMap<String, SeenLease>,
-    /// Counts the lists, and the events that showed a waiting write.
+    /// Counts the lists, and the changes to entries that were waiting for a member.
     disturbances: u64,
     /// Count the events of other replicas' leases.
     lease_events: [u64; LEASE_COUNTERS],
@@ -137,6 +137,7 @@ impl Informer {
     pub(super) fn note_deleted(&self, name: &str) {
         self.store.send_modify(|store| {
             if let Some(stored) = store.entries.get_mut(name) {
+                store.disturbances += u64::from(stored.is_waiting());
                 (stored.version, stored.entry) = (u64::MAX, None);
             }
         });
@@ -186,9 +187,7 @@ impl Store {
     }
 
     fn observe(&self, lease: &str) -> Option<Observation> {
-        let is_calm = self.is_watching
-            && self.leases.get(lease).is_none_or(|it| it.is_own)
-            && !self.all().any(|entry| is_waiting(entry));
+        let is_calm = self.is_watching && self.leases.get(lease).is_none_or(|it| it.is_own);
         is_calm.then(|| Observation([self.disturbances, self.lease_events[counter(lease)]]))
     }
 
@@ -215,27 +214,28 @@ impl Store {
             self.leases.insert(name, SeenLease { uid, is_own });
             return;
         }
-        self.disturbances += u64::from(entry.as_deref().is_some_and(is_waiting));
         if self
             .entries
             .get(&name)
             .is_none_or(|it| it.version <= version)
         {
-            self.entries.insert(name, Stored { version, entry });
+            let earlier = self.entries.insert(name, Stored { version, entry });
+            self.disturbances += u64::from(earlier.is_some_and(|it| it.is_waiting()));
         }
     }
 
     fn remove(&mut self, secret: &Value) {
         self.leases.remove(object::name(secret));
-        self.entries.remove(object::name(secret));
+        let earlier = self.entries.remove(object::name(secret));
+        self.disturbances += u64::from(earlier.is_some_and(|it| it.is_waiting()));
     }
 }
 
-fn is_waiting(entry: &Entry) -> bool {
-    entry
-        .deliveries
-        .values()
-        .any(|it| *it == DeliveryState::Waiting)
+impl Stored {
+    fn is_waiting(&self) -> bool {
+        let mut states = self.entry.iter().flat_map(|it| it.deliveries.values());
+        states.any(|it| *it == DeliveryState::Waiting)
+    }
 }
 
 fn version(object: &Value) -> u64 {
@@ -272,7 +272,7 @@ mod tests {
     }
 
     #[test]
-    fn an_observation_lapses_with_another_replicas_lease_a_waiting_write_or_a_new_list() {
+    fn an_observation_lapses_with_another_replicas_lease_a_settled_write_or_a_new_list() {
         let mut store = Store::new("me".to_owned());
         assert_eq!(store.observe("web"), None);
         store.is_watching = true;
@@ -302,7 +302,7 @@ mod tests {
         );
         assert_eq!(
             lapses(of_entry(), entry("a", DeliveryState::Waiting)),
-            (true, true)
+            (false, true)
         );
 
         let before = store.observe("web");

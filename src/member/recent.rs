@@ -9,6 +9,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::api::Target;
+
 /// The size of one generation. Two are kept.
 const MAX_GENERATION_BYTES: usize = 2 << 20;
 const MAX_OBJECT_BYTES: usize = 128 << 10;
@@ -32,6 +34,16 @@ impl RecentObjects {
         let held = self.0.lock();
         let (stored, json) = held.young.get(key).or_else(|| held.old.get(key))?;
         (stored.elapsed() < MAX_AGE).then(|| json.clone())
+    }
+
+    /// Whether any of `members` was lately seen to hold `object`, in the version that it names.
+    pub(crate) fn has_seen<'a>(
+        &self,
+        mut members: impl Iterator<Item = &'a str>,
+        object: &Target,
+    ) -> bool {
+        let path = object.path().unwrap_or_default();
+        members.any(|member| self.get(&(member.to_owned(), path.clone())).is_some())
     }
 
     /// `None` forgets the object.

@@ -43,11 +43,7 @@ fn a_member_gets_the_one_dry_run_of_a_write_before_it_has_answered_the_read() {
             config_map("a", json!({"k": value})),
         );
         pair.fleet.patch(&path, APPLY, &applied).ok();
-        let requests = requests();
-        assert!(
-            requests.starts_with("PATCH GET") && requests.matches("PATCH").count() == 2,
-            "{requests}"
-        );
+        assert_eq!(requests(), "PATCH GET PATCH");
     }
     assert_eq!(pair.each(&path, "/data/k"), ["changed", "changed"]);
 }

@@ -2,10 +2,12 @@
 //!
 //! A manager loses the fields that it stops sending, so every apply repeats the marks.
 
+use futures::future::OptionFuture;
 use serde_json::Value;
 
 use super::adoption::{self, Marking};
 use super::planned::Plan;
+use super::targets::Namespaces;
 use super::variants::{self, Transition};
 use super::{create, rebind, scale, shares, split_advice, targets};
 use crate::api::{ApiError, object};
@@ -20,17 +22,30 @@ use crate::fleet::write::operation::{Action, SendOptions};
 use crate::fleet::write::referents::{self, Referents};
 use crate::fleet::write::request::WriteRequest;
 
-pub(crate) async fn plan(
-    request: &WriteRequest,
-    mut current: CurrentObject,
-) -> Result<Plan, ApiError> {
+pub(crate) async fn plan(request: &WriteRequest) -> Result<Plan, ApiError> {
+    // An object that is probably new will need its namespace, which is therefore read beside it.
+    let scope = &request.scope;
+    let may_be_new = request.subresource().is_none()
+        && !scope
+            .recent
+            .has_seen(scope.member_names(), request.target());
+    let namespaces = OptionFuture::from(may_be_new.then(|| Namespaces::read(request)));
+    let (current, namespaces) = tokio::join!(CurrentObject::find(request), namespaces);
+    let mut current = current?;
     let mut applied = request.object()?;
     if object::meta(&applied, "name").is_some() {
         current.check_name(request, &applied)?;
     }
     if current.shown.is_none() && request.subresource().is_none() {
         return match object::meta(&applied, "uid") {
-            None => create::plan(request, applied).await,
+            None => {
+                let is_free = current.only.is_none() && current.copies.errors.down.is_empty();
+                let known = create::Known {
+                    copies: is_free.then_some(current.copies),
+                    namespaces: namespaces.transpose()?,
+                };
+                create::plan_knowing(request, applied, known).await
+            }
             Some(uid) => Err(request.conflict(&format!(
                 "uid mismatch: the provided object specified UID {uid}, and no existing object \
                  was found"

@@ -74,7 +74,23 @@ pub(super) async fn plan_by_replace(request: &WriteRequest, body: Value) -> Resu
     Ok(plan)
 }
 
-pub(crate) async fn plan(request: &WriteRequest, mut object: Value) -> Result<Plan, ApiError> {
+/// What the write has read already.
+#[derive(Default)]
+pub(super) struct Known {
+    /// The members' answers, if they have shown that the name is free.
+    pub(super) copies: Option<Copies>,
+    pub(super) namespaces: Option<Namespaces>,
+}
+
+pub(crate) async fn plan(request: &WriteRequest, object: Value) -> Result<Plan, ApiError> {
+    plan_knowing(request, object, Known::default()).await
+}
+
+pub(super) async fn plan_knowing(
+    request: &WriteRequest,
+    mut object: Value,
+    known: Known,
+) -> Result<Plan, ApiError> {
     let (scope, group, kind) = (&request.scope, request.group(), request.kind());
     let (name, only) = destination(request);
     request.complete(&mut object);
@@ -84,8 +100,8 @@ pub(crate) async fn plan(request: &WriteRequest, mut object: Value) -> Result<Pl
 
     let referents = referents::named_in(request, &Value::Null, &object);
     let (copies, namespaces, referents, history, spread) = tokio::try_join!(
-        check_name_is_free(request, &object, only),
-        Namespaces::read(request),
+        unless_known(known.copies, check_name_is_free(request, &object, only)),
+        unless_known(known.namespaces, Namespaces::read(request)),
         Referents::find(request, referents),
         History::read(request, &object),
         local_kinds::spread(request, &object),
@@ -169,6 +185,16 @@ pub(crate) async fn plan(request: &WriteRequest, mut object: Value) -> Result<Pl
     let advice = Box::pin(split_advice::warnings(request, &plan, &written)).await;
     plan.warnings.extend(advice);
     Ok(plan)
+}
+
+async fn unless_known<T>(
+    known: Option<T>,
+    read: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    match known {
+        Some(known) => Ok(known),
+        None => read.await,
+    }
 }
 
 /// The name on the members, and the one member that the name itself asks for.

@@ -92,7 +92,7 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
     )?;
     let job = Job {
         headers: CLIENT_GO.to_vec(),
-        ..Job::get(&pods, stage.count(60), 4)
+        ..Job::get(&pods, stage.count(20), 4)
     };
     let are_pods = |reply: &[u8]| objects::lists_as_protobuf(&objects::inflated(reply), count);
     compare(

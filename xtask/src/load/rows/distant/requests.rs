@@ -205,7 +205,8 @@ fn queue_writes(stage: &Stage, regions: &Regions, mut config: Value, count: usiz
         maps,
     )?;
     let status: Value = lab::block_on(fleet.client()?.get("/kubemeld/v1/status"))?;
-    let pending = status["pending"].as_array().map_or(0, Vec::len);
+    let pending = status["pending"].as_array().into_iter().flatten();
+    let pending = pending.filter(|it| it["member"] == "away").count();
     ensure!(pending == count, "{pending} writes wait, and not {count}");
     Ok(())
 }
