@@ -144,8 +144,12 @@ fn placement_overrides_and_shares_hold_on_every_stage() {
     let mut wider = manifest("web:3", 6);
     wider["metadata"]["annotations"]["kubemeld.io/placement"] = "canary,eu,us".into();
     wider["metadata"]["annotations"]["kubemeld.io/split"] = "even".into();
-    fleet.apply(&wider);
-    assert_eq!(fleet.images()[..2], ["web:3", "web:2"]);
+    let applied = fleet.kubectl().stdin(&wider).run("apply -f -");
+    assert_has(
+        &applied.stderr,
+        &["it goes to canary now, and later to eu, us"],
+    );
+    assert_eq!(fleet.images()[0], "web:3");
     fleet.await_approval(3);
     fleet.finish();
     fleet.kubectl().ok("rollout status deploy/web");

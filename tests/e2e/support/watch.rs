@@ -1,6 +1,6 @@
 //! A response that is read as it comes: a watch's events, or a log's lines.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::api::Body;
 use super::{DEADLINE, Reply, Value, text};
@@ -43,8 +43,18 @@ impl Watch {
 
     /// Skips events until one is `wanted`.
     #[track_caller]
-    pub(crate) fn until(&mut self, mut wanted: impl FnMut(&Value) -> bool) -> Value {
-        let end = Instant::now() + DEADLINE;
+    pub(crate) fn until(&mut self, wanted: impl FnMut(&Value) -> bool) -> Value {
+        self.until_within(DEADLINE, wanted)
+    }
+
+    /// As [`Self::until`], for a watch that may be quiet for longer than a test usually waits.
+    #[track_caller]
+    pub(crate) fn until_within(
+        &mut self,
+        patience: Duration,
+        mut wanted: impl FnMut(&Value) -> bool,
+    ) -> Value {
+        let end = Instant::now() + patience;
         let mut skipped = String::new();
         loop {
             let line = match self.line_before(end) {

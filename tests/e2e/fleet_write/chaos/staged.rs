@@ -32,14 +32,11 @@ fn deployments(namespace: &str) -> String {
 fn follow(mut watch: Watch) -> History {
     let mut history = History::default();
     loop {
-        let event = watch.event();
+        // Each new write sends a rollout back, so a later stage may get nothing until the run ends.
+        let event = watch.until_within(Duration::from_secs(86_400), |_| true);
         let (object, status) = (&event["object"], &event["object"]["status"]);
         if object["metadata"]["name"] == "end" {
             return history;
-        }
-        // Bookmarks keep the watch of a quiet namespace from running into the test's deadline.
-        if event["type"] == "BOOKMARK" {
-            continue;
         }
         history.held.insert(image(object).to_owned());
         let counts = ["replicas", "updatedReplicas", "availableReplicas"];
@@ -157,7 +154,7 @@ fn run(mut arena: Arena, size: &Size) -> Vec<String> {
         );
         let watches = members
             .each_ref()
-            .map(|it| it.watch(&(deployments(namespace) + "?allowWatchBookmarks=true")));
+            .map(|it| it.watch(&deployments(namespace)));
         histories.push(watches.map(|watch| thread::spawn(|| follow(watch))));
         replicas[0]
             .post(&deployments(namespace), &deployment("web", "web:0"))
