@@ -178,11 +178,11 @@ impl Journal {
         self.pending_index.take_from(reading).await
     }
 
-    /// An id that comes after `entries`. Replicas' clocks differ, so the time alone could put a write
+    /// An id that comes after `last`. Replicas' clocks differ, so the time alone could put a write
     /// before one that it followed.
-    fn next_id(&self, entries: &[Arc<Entry>]) -> String {
+    fn next_id(&self, last: Option<&Arc<Entry>>) -> String {
         let now = u64::try_from(Timestamp::now().as_microsecond()).unwrap_or_default();
-        let least = now.max(entries.last().map_or(0, |last| last.sequence() + 1));
+        let least = now.max(last.map_or(0, |last| last.sequence() + 1));
         self.last_sequence.fetch_max(least, Ordering::Relaxed);
         Entry::new_id(self.last_sequence.fetch_add(1, Ordering::Relaxed))
     }
@@ -325,7 +325,7 @@ impl<'a> Ticket<'a> {
             Some(secrets) => {
                 let expected = self
                     .expects_entry
-                    .then(|| journal.next_id(&secrets.informer.entries().unwrap_or_default()));
+                    .then(|| journal.next_id(secrets.informer.last_entry().as_ref()));
                 let reading = async {
                     let lock = shared.insert(SharedLock::take(secrets, object, expected).await?);
                     let watched = lock.entries().await;
@@ -401,7 +401,7 @@ impl ObjectLock<'_> {
         let blank = blank.and_then(|it| it.take_blank(&self.local.object, &self.entries));
         entry.id = match &blank {
             Some(blank) => blank.id.clone(),
-            None => self.journal.next_id(&self.entries),
+            None => self.journal.next_id(self.entries.last()),
         };
         self.journal.store.insert(&entry, work, blank).await?;
         if entry.staging.is_some() {
@@ -450,7 +450,7 @@ impl ObjectLock<'_> {
     pub(crate) async fn revise(&self, entry: &Entry) -> Result<(), JournalError> {
         self.check()?;
         let store = &self.journal.store;
-        match entry.deliveries.is_empty() && entry.staging.is_none() {
+        match entry.is_finished() {
             true => store.remove(entry).await?,
             false => store.update(entry).await?,
         }
@@ -477,7 +477,7 @@ impl ObjectLock<'_> {
     /// is left until the lock is dropped, since replaying the entry would change nothing.
     pub(crate) async fn finish(&self, entry: &Entry) -> Result<(), JournalError> {
         match &self.shared {
-            Some(shared) if entry.deliveries.is_empty() && entry.staging.is_none() => {
+            Some(shared) if entry.is_finished() => {
                 shared.clear_on_release(entry);
                 Ok(())
             }

@@ -128,6 +128,11 @@ impl Entry {
         )
     }
 
+    /// Whether every member has the write, and no rollout needs the entry.
+    pub(super) fn is_finished(&self) -> bool {
+        self.deliveries.is_empty() && self.staging.is_none()
+    }
+
     pub(crate) fn is_deferred(&self) -> bool {
         self.deliveries
             .values()

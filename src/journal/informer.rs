@@ -106,6 +106,11 @@ impl Informer {
         store.is_watching.then(|| store.all().cloned().collect())
     }
 
+    /// The newest entry that is known.
+    pub(super) fn last_entry(&self) -> Option<Arc<Entry>> {
+        self.store.borrow().all().next_back().cloned()
+    }
+
     /// The entries as they were when the lease with this name and uid was taken, or later.
     pub(super) async fn entries_since(&self, lease: &str, uid: &str) -> Option<Vec<Arc<Entry>>> {
         let shows_lease = |store: &Store| {
@@ -182,7 +187,7 @@ impl Store {
         }
     }
 
-    fn all(&self) -> impl Iterator<Item = &Arc<Entry>> {
+    fn all(&self) -> impl DoubleEndedIterator<Item = &Arc<Entry>> {
         self.entries.values().filter_map(|it| it.entry.as_ref())
     }
 

@@ -6,6 +6,7 @@
 //! Unless it is conditional it has nothing to decide, and so goes to all other members at once.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -40,38 +41,22 @@ pub(super) async fn run(
     let is_last = |write: &MemberWrite| {
         writer.operation.is_delete() && write.state == State::Pending && Some(write.member) == home
     };
-    let is_partial = writer.scope.policy.on_member_down == OnMemberDown::Partial;
     let mut queue = in_order(writer.operation, writes, is_last);
     let deletes_at_once = writer.operation.is_delete()
         && !is_conditional
         && queue.iter().all(|write| write.state == State::Pending);
-    let others = queue.iter().filter(|write| !is_last(write)).count();
-    if deletes_at_once && others > 1 {
-        let mut wave: Vec<&mut MemberWrite> = queue.drain(..others).collect();
-        if let Some(ending) = delete_at_once(writer, &mut wave).await {
-            return ending;
-        }
-        if let Some(first) = wave.iter().find(|write| may_be_written(write)) {
-            if wave.iter().all(|write| write.state != State::Refused) {
-                for home in queue {
-                    write_rest(writer, home, first).await;
-                }
-            }
-            return Ok(Ending::Done);
-        }
-    }
+    let mut count = match deletes_at_once {
+        true => queue.iter().filter(|write| !is_last(write)).count().max(1),
+        false => 1,
+    };
     let first = loop {
-        let Some(write) = queue.pop_front().filter(|write| write.is_pending()) else {
+        if !queue.front().is_some_and(|write| write.is_pending()) {
             return Ok(Ending::Done);
-        };
-        match write_first(writer, write, is_conditional).await {
-            Ok(Ending::Done) => break &*write,
-            Err(error) if may_have_happened(&error) => {
-                write.fail(State::Unknown, error);
-                break &*write;
-            }
-            Err(error) if is_outage(&error) && is_partial => write.fail(State::Unavailable, error),
-            ending => return ending,
+        }
+        match write_first_wave(writer, &mut queue, count, is_conditional).await {
+            ControlFlow::Break(ending) => return ending,
+            ControlFlow::Continue(Some(first)) => break first,
+            ControlFlow::Continue(None) => count = 1,
         }
     };
     while !queue.is_empty() {
@@ -96,20 +81,19 @@ pub(super) async fn run(
     Ok(Ending::Done)
 }
 
-fn may_be_written(write: &MemberWrite) -> bool {
-    matches!(write.state, State::Written | State::Unknown)
-}
-
-/// Sends a delete to several members as the first. Gives its ending if none of them may have it,
-/// unless the scope goes on without members that are down.
-async fn delete_at_once(
+/// Sends the write to the first `count` members of `queue`, while no member has it. Continues with a
+/// member that may have it now, or with `None` if all are down and the scope goes on without them.
+async fn write_first_wave<'a>(
     writer: MemberWriter<'_>,
-    wave: &mut [&mut MemberWrite],
-) -> Option<Result<Ending, ApiError>> {
+    queue: &mut VecDeque<&'a mut MemberWrite>,
+    count: usize,
+    is_conditional: bool,
+) -> ControlFlow<Result<Ending, ApiError>, Option<&'a MemberWrite>> {
+    let mut wave: Vec<&mut MemberWrite> = queue.drain(..count).collect();
     let endings = wave
         .iter_mut()
-        .map(|write| write_first(writer, write, false));
-    let endings = join_all(endings).await;
+        .map(|write| write_first(writer, write, is_conditional));
+    let mut endings = join_all(endings).await;
     let has_begun = |ending: &Result<Ending, ApiError>| match ending {
         Ok(ending) => matches!(ending, Ending::Done),
         Err(error) => may_have_happened(error),
@@ -117,24 +101,32 @@ async fn delete_at_once(
     let is_partial = writer.scope.policy.on_member_down == OnMemberDown::Partial;
     let is_queued =
         |ending: &Result<_, ApiError>| is_partial && ending.as_ref().is_err_and(is_outage);
-    if !endings.iter().any(has_begun) && !endings.iter().all(is_queued) {
-        return endings.into_iter().find(|ending| !is_queued(ending));
+    if !endings.iter().any(has_begun)
+        && let Some(failed) = endings.iter().position(|ending| !is_queued(ending))
+    {
+        return ControlFlow::Break(endings.swap_remove(failed));
     }
-    for (write, ending) in wave.iter_mut().zip(endings) {
+    let (mut first, mut is_refused) = (None, false);
+    for (write, ending) in wave.into_iter().zip(endings).rev() {
         match ending {
-            Ok(Ending::Done) => {}
-            Err(error) if may_have_happened(&error) => write.fail(State::Unknown, error),
+            Ok(Ending::Done) => first = Some(&*write),
+            Err(error) if may_have_happened(&error) => {
+                write.fail(State::Unknown, error);
+                first = Some(&*write);
+            }
             Err(error) if is_outage(&error) => write.fail(State::Unavailable, error),
-            Err(error) if retry_after(&error).is_none() => write.fail(State::Refused, error),
-            // These stay pending, and are sent again as to any later member.
-            Ok(Ending::Conflict(_)) | Err(_) => {}
+            Err(error) if retry_after(&error).is_none() => {
+                write.fail(State::Refused, error);
+                is_refused = true;
+            }
+            // These are sent again, as to any later member.
+            Ok(Ending::Conflict(_)) | Err(_) => queue.push_front(write),
         }
     }
-    let first = wave.iter().find(|write| may_be_written(write));
-    let first = MemberWrite::clone(first?);
-    let pending = wave.iter_mut().filter(|write| write.is_pending());
-    join_all(pending.map(|write| write_rest(writer, write, &first))).await;
-    None
+    match is_refused {
+        true => ControlFlow::Break(Ok(Ending::Done)),
+        false => ControlFlow::Continue(first),
+    }
 }
 
 fn in_order<'a>(

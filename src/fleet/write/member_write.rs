@@ -119,6 +119,10 @@ impl MemberWrite {
         self.is_pending() || self.state == State::Staged || self.failure.is_some()
     }
 
+    pub(super) fn may_be_written(&self) -> bool {
+        matches!(self.state, State::Written | State::Unknown)
+    }
+
     pub(super) fn is_pending(&self) -> bool {
         matches!(self.state, State::Pending | State::NoDryRun)
     }

@@ -20,7 +20,7 @@ use futures::future::try_join_all;
 use super::access;
 use super::execute::Ending;
 use super::journal::live;
-use super::member_write::State;
+use super::member_write::MemberWrite;
 use super::plan::Plan;
 use super::request::WriteRequest;
 use crate::api::ApiError;
@@ -71,10 +71,7 @@ pub(super) async fn execute(
         None => None,
     };
     let ending = live::execute(&request.scope, &request.origin, plan, lock).await;
-    let may_be_made = plan
-        .writes
-        .iter()
-        .any(|it| matches!(it.state, State::Written | State::Unknown));
+    let may_be_made = plan.writes.iter().any(MemberWrite::may_be_written);
     match (&ending, follower) {
         (Ok(Ending::Done), _) => Box::pin(shares::move_now(request, plan, lock)).await,
         (_, Some(mut follower)) if !may_be_made => {

@@ -239,10 +239,7 @@ pub(super) async fn forget_held(lock: &ObjectLock<'_>, deleted: &Target, members
 }
 
 fn changed_members<'a>(scope: &'a Scope, plan: &Plan) -> Vec<&'a str> {
-    let changed = plan
-        .writes
-        .iter()
-        .filter(|it| matches!(it.state, State::Written | State::Unknown));
+    let changed = plan.writes.iter().filter(|it| it.may_be_written());
     scope.names_of(changed.map(|write| write.member))
 }
 

@@ -142,17 +142,16 @@ async fn advance(
     failing_since: &mut Instant,
 ) -> Result<Progress, JournalError> {
     let lock = scope.journal.lock_to_settle(goal).await?;
-    let mut progress = Ok(Progress::Done);
     // Its sender, or another replica, may have finished it meanwhile.
     let is_due =
         |entry: &&Arc<Entry>| entry.is_due_on(scope.member_name(member)) && entry.id <= goal.id;
     for entry in lock.own_entries().filter(is_due) {
-        progress = settle(scope, &lock, entry, member, failing_since).await;
-        if !matches!(progress, Ok(Progress::Done)) {
-            break;
+        match settle(scope, &lock, entry, member, failing_since).await? {
+            Progress::Done => {}
+            unfinished => return Ok(unfinished),
         }
     }
-    progress
+    Ok(Progress::Done)
 }
 
 async fn settle(
