@@ -128,6 +128,11 @@ impl Accept {
         meta_version: "meta.k8s.io/v1",
     };
 
+    pub(crate) const METADATA: Self = Self {
+        view: View::Metadata,
+        ..Self::OBJECT
+    };
+
     pub(crate) fn of(headers: &HeaderMap) -> Self {
         ranges(headers)
             .find_map(Self::of_range)

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::JournalError;
-use crate::api::media::{Accept, Format, View};
+use crate::api::media::{Accept, Format};
 use crate::api::split::ValueReader;
 use crate::api::{ApiError, Query, Reply, Request, ResponseExt, Target, object};
 use crate::member::Member;
@@ -20,10 +20,6 @@ pub(super) const ENTRY: &str = "kubemeld.io/entry";
 /// An entry that has no content after this long was begun by a replica that died.
 const ABANDONED: SignedDuration = SignedDuration::from_mins(10);
 const WATCH_SECONDS: &str = "600";
-const METADATA: Accept = Accept {
-    view: View::Metadata,
-    ..Accept::OBJECT
-};
 
 /// The journal's namespace, used with the proxy's own credential.
 #[derive(Clone)]
@@ -55,7 +51,7 @@ impl Namespace {
     pub(super) async fn list(&self, selector: &str) -> Result<Value, ApiError> {
         let list = self
             .request(Method::GET, None)
-            .accepting(METADATA.header(true));
+            .accepting(Accept::METADATA.header(true));
         let query = Query::default().with("labelSelector", selector);
         let list = self.send(list.with_query(query)).await?;
         for secret in list["items"].as_array().into_iter().flatten() {
@@ -92,7 +88,7 @@ impl Namespace {
             );
         let watch = self
             .request(Method::GET, None)
-            .accepting(METADATA.header(false));
+            .accepting(Accept::METADATA.header(false));
         let response = self
             .member
             .call(watch.with_query(query))

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::converter::{NAME_LABEL, NAME_LABEL_SINCE};
 use super::offer::{Offer, Offered};
 use super::route::Routing;
-use crate::api::media::{Accept, View};
+use crate::api::media::Accept;
 use crate::api::{Query, Reply, Request, Target, Verb, compute, object};
 use crate::member::Member;
 use crate::schema::protobuf;
@@ -122,12 +122,11 @@ async fn unlabelled(member: &Member, request: &Request) -> Option<Vec<String>> {
     let query = Query::default()
         .with("labelSelector", format!("!{NAME_LABEL}"))
         .with("limit", (MAX_NAMED + 1).to_string());
-    let metadata = Accept {
-        view: View::Metadata,
-        ..Accept::OBJECT
-    };
     let list = request.derive(Method::GET, Target::new("", "v1", "namespaces"));
-    let response = member.call(list.with_query(query).accepting(metadata.header(true)));
+    let response = member.call(
+        list.with_query(query)
+            .accepting(Accept::METADATA.header(true)),
+    );
     let list = Reply::read(response.await.ok()?).await.ok()?.body;
     let items = list["items"].as_array().into_iter().flatten();
     Some(items.map(|item| object::name(item).to_owned()).collect())

@@ -21,7 +21,7 @@ use super::copies::Copies;
 use super::local::is_local;
 use super::merge;
 use super::references::{names_local_kind, subject_field};
-use crate::api::media::{Accept, View};
+use crate::api::media::Accept;
 use crate::api::{ApiError, Request, Target, object};
 use crate::fleet::scope::Scope;
 use crate::member::is_guessing;
@@ -216,10 +216,6 @@ fn metadata_request(
         .in_namespace(namespace.filter(|_| resource.namespaced))
         .named(&referent.name);
     target.path().ok()?;
-    let accept = Accept {
-        view: View::Metadata,
-        ..Accept::OBJECT
-    };
     let get = origin.derive(Method::GET, target);
-    Some(get.accepting(accept.header(false)))
+    Some(get.accepting(Accept::METADATA.header(false)))
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::helm_record::BACKUP;
 use super::members;
 use super::report::ObjectName;
-use crate::api::media::{Accept, View};
+use crate::api::media::Accept;
 use crate::api::{ApiError, Request, object};
 use crate::fleet::binding::mark;
 use crate::fleet::object::local;
@@ -77,17 +77,13 @@ impl<'a> Inventories<'a> {
 
 impl Inventory {
     async fn read(member: &ScopeMember, origin: &Request, namespace: Option<&str>) -> Self {
-        let metadata = Accept {
-            view: View::Metadata,
-            ..Accept::OBJECT
-        };
         let mut lists = Vec::new();
         for resource in members::resources(std::slice::from_ref(member)) {
             if resource.kind == "Event" || namespace.is_some() && !resource.namespaced {
                 continue;
             }
             let list = origin.derive(Method::GET, resource.target().in_namespace(namespace));
-            let list = list.accepting(metadata.header(true));
+            let list = list.accepting(Accept::METADATA.header(true));
             lists.push(async move { (resource, pages::all(member, list).await) });
         }
         let mut inventory = Self::default();

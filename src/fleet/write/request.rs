@@ -6,7 +6,7 @@ use http::Method;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::api::media::{Accept, Format, View as Form};
+use crate::api::media::{Accept, Format};
 use crate::api::{ApiError, Cause, Query, Request, Target, Verb, object};
 use crate::fleet::binding::MemberId;
 use crate::fleet::change::TypeInfo;
@@ -283,12 +283,8 @@ impl WriteRequest {
     }
 
     pub(crate) fn get_metadata(&self, target: Target) -> Request {
-        let accept = Accept {
-            view: Form::Metadata,
-            ..Accept::OBJECT
-        };
         let is_list = target.name.is_none();
-        self.get(target).accepting(accept.header(is_list))
+        self.get(target).accepting(Accept::METADATA.header(is_list))
     }
 
     /// The 422 for one field of the object.

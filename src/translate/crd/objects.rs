@@ -177,7 +177,10 @@ impl Call<'_> {
         }
         let list = self.request.derive(Method::GET, self.objects(version));
         let list = self
-            .send(list.with_query(query).accepting(METADATA.header(true)))
+            .send(
+                list.with_query(query)
+                    .accepting(Accept::METADATA.header(true)),
+            )
             .await;
         list.is_ok_and(|list| list.body["items"][0].is_object())
     }
@@ -196,7 +199,10 @@ impl Call<'_> {
         let get = self
             .request
             .derive(Method::GET, self.objects(version).named(name));
-        match self.send(get.accepting(METADATA.header(false))).await {
+        match self
+            .send(get.accepting(Accept::METADATA.header(false)))
+            .await
+        {
             Ok(_) => Ok(true),
             Err(error) if error.is_not_found() => Ok(false),
             Err(error) => {
@@ -237,8 +243,3 @@ impl Call<'_> {
         Reply::read(self.member.call(request).await?).await
     }
 }
-
-const METADATA: Accept = Accept {
-    view: View::Metadata,
-    ..Accept::OBJECT
-};

@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use http::Method;
 use serde_json::Value;
 
-use crate::api::media::{Accept, View};
+use crate::api::media::Accept;
 use crate::api::{ApiError, Query, Request, object};
 use crate::fleet::Scope;
 use crate::fleet::binding::mark;
@@ -99,10 +99,7 @@ pub(super) async fn each(
             let view = if is_whole {
                 Accept::OBJECT
             } else {
-                Accept {
-                    view: View::Metadata,
-                    ..Accept::OBJECT
-                }
+                Accept::METADATA
             };
             let list = origin
                 .derive(Method::GET, target.clone())
