@@ -7,6 +7,7 @@ pub(super) mod access;
 pub(super) mod commit;
 mod current;
 mod deadline;
+mod delete_collection;
 mod dry_run;
 mod early_dry_run;
 mod errors;
@@ -27,23 +28,15 @@ mod tests;
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
-use serde_json::Value;
-
 use super::binding::mark::Mark;
 use super::scope::Scope;
 use crate::api::media::Format;
 use crate::api::{ApiError, Reply, Request, Response, Verb, object};
 use commit::commit;
 use current::CurrentObject;
-use plan::collection::{self, Listed};
 use plan::delete::DeleteOptions;
 use plan::{Plan, apply, create, delete, rebind, update};
 use request::WriteRequest;
-
-/// The number of a collection's objects that are deleted at the same time. Each takes seven round
-/// trips with its trial, so few at a time would take minutes with distant members.
-const MAX_PARALLEL_DELETES: usize = 96;
 
 /// Answers any request that is neither a read nor a connection to a pod.
 pub(super) async fn call(scope: &Arc<Scope>, mut request: Request) -> Result<Response, ApiError> {
@@ -70,7 +63,7 @@ pub(super) async fn call(scope: &Arc<Scope>, mut request: Request) -> Result<Res
             };
             write(&request, plan).await?
         }
-        Verb::DeleteCollection => delete_collection(request).await?,
+        Verb::DeleteCollection => delete_collection::run(request).await?,
         _ => write(&request, plan_change).await?,
     };
     reply.warnings.extend(warnings);
@@ -127,41 +120,4 @@ pub(super) async fn update_mark(
 ) -> Result<Reply, ApiError> {
     let plan = |request| async move { rebind::plan(&request, edit).await };
     response::of(request, commit(request, plan).await?.release()).await
-}
-
-/// All objects are tried as a dry run first, so that one refusal deletes none.
-async fn delete_collection(mut request: WriteRequest) -> Result<Reply, ApiError> {
-    // Here the query's resourceVersion is that of the list.
-    request.origin.query.remove("resourceVersion");
-    let options = DeleteOptions::take(&request)?;
-    let listed = collection::list(&request).await?;
-    let mut trial = request.clone();
-    trial.dry_run = true;
-    let mut deleted = delete_each(&trial, &listed, &options).await?;
-    if !request.dry_run {
-        deleted = delete_each(&request, &listed, &options).await?;
-    }
-    Ok(response::of_collection(&request, deleted))
-}
-
-/// Gives each deleted object as it was last shown, with the Warnings of its deletion.
-async fn delete_each(
-    request: &WriteRequest,
-    listed: &[Listed],
-    options: &DeleteOptions,
-) -> Result<Vec<(Value, Vec<String>)>, ApiError> {
-    let delete = |index: usize| async move {
-        let listed = &listed[index];
-        let request = request.naming(&listed.shown_name(&request.scope));
-        let plan = |request| async move { collection::plan(&request, listed, options).await };
-        let plan = commit(&request, plan).await?.release();
-        let shown = plan.current.existing(&request)?.clone();
-        Ok((shown, response::of(&request, plan).await?.warnings))
-    };
-    // A failure must not cancel the deletions that are under way.
-    let deletions = stream::iter(0..listed.len()).map(delete);
-    let results: Vec<Result<_, ApiError>> =
-        deletions.buffered(MAX_PARALLEL_DELETES).collect().await;
-    let is_gone = |result: &Result<_, ApiError>| result.as_ref().is_err_and(ApiError::is_not_found);
-    results.into_iter().filter(|it| !is_gone(it)).collect()
 }

@@ -5,6 +5,8 @@
 //! again under the lock. So a write that any member would refuse changes none, and one that is cut
 //! short is finished from the journal.
 
+use std::sync::Arc;
+
 use super::deadline::Deadline;
 use super::execute::Ending;
 use super::journal::live;
@@ -14,7 +16,7 @@ use super::staging::{self, refusals};
 use super::{dry_run, early_dry_run, reviews};
 use crate::api::ApiError;
 use crate::api::retry::Retry;
-use crate::journal::ObjectLock;
+use crate::journal::{Entry, ObjectLock, Ticket};
 
 /// A write that has been made, and that still holds its lock unless it was a dry run.
 pub(crate) struct Committed<'a> {
@@ -25,6 +27,62 @@ pub(crate) struct Committed<'a> {
 impl Committed<'_> {
     pub(crate) fn release(self) -> Plan {
         self.plan
+    }
+}
+
+/// A write that has not yet taken its lock.
+pub(super) struct Trial<'a> {
+    request: &'a WriteRequest,
+    ticket: Ticket<'a>,
+    /// The object's writes that waited in a rollout when the plan was made.
+    waiting: Vec<Arc<Entry>>,
+    /// The plan that has passed its dry run. Without one, the write is planned under its lock.
+    pub(super) plan: Option<Plan>,
+}
+
+impl<'a> Trial<'a> {
+    /// The first half of [`commit`], for a write that is made only if others pass too.
+    pub(super) async fn run<F>(
+        request: &'a WriteRequest,
+        planner: impl Fn(WriteRequest) -> F,
+    ) -> Result<Self, ApiError>
+    where
+        F: Future<Output = Result<Plan, ApiError>>,
+    {
+        let (scope, deadline) = (&request.scope, Deadline::of(&request.origin));
+        let ticket = scope.journal.ticket(request.object_key());
+        let staged = scope.journal.pending_index().borrow().staged();
+        let early = request.following(&staged);
+        let preparing = Box::pin(deadline.limit(prepare(&early, &planner, None)));
+        let mut plan = scope.recent.following(request.target(), preparing).await?;
+        staging::divide(&early, &mut plan, &staged)?;
+        // A plan can be divided among stages only once.
+        let is_undivided = staged.is_empty() && scope.policy.stages.is_empty();
+        Ok(Self {
+            request,
+            ticket,
+            waiting: early.waiting,
+            plan: is_undivided.then_some(plan),
+        })
+    }
+
+    /// The second half. A member that has gone down since is met by a new plan, before any write.
+    pub(super) async fn commit<F>(
+        mut self,
+        planner: impl Fn(WriteRequest) -> F,
+    ) -> Result<Committed<'a>, ApiError>
+    where
+        F: Future<Output = Result<Plan, ApiError>>,
+    {
+        let (request, scope) = (self.request, &self.request.scope);
+        self.plan
+            .take_if(|plan| plan.members().any(|it| !scope.members[it].is_up()));
+        let write = Box::pin(lock_and_execute(
+            self,
+            planner,
+            Deadline::of(&request.origin),
+        ));
+        scope.recent.following(request.target(), write).await
     }
 }
 
@@ -51,7 +109,7 @@ where
     F: Future<Output = Result<Plan, ApiError>>,
 {
     let deadline = Deadline::of(&request.origin);
-    let mut ticket = request.scope.journal.ticket(request.object_key());
+    let ticket = request.scope.journal.ticket(request.object_key());
     let staged = request.scope.journal.pending_index().borrow().staged();
     let early = request.following(&staged);
     let unlocked = match deadline.limit(prepare(&early, &planner, None)).await {
@@ -69,6 +127,29 @@ where
         }
         Err(error) => return Err(error),
     };
+    let trial = Trial {
+        request,
+        ticket,
+        waiting: early.waiting,
+        plan: unlocked,
+    };
+    lock_and_execute(trial, planner, deadline).await
+}
+
+async fn lock_and_execute<F>(
+    trial: Trial<'_>,
+    planner: impl Fn(WriteRequest) -> F,
+    deadline: Deadline,
+) -> Result<Committed<'_>, ApiError>
+where
+    F: Future<Output = Result<Plan, ApiError>>,
+{
+    let Trial {
+        request,
+        mut ticket,
+        waiting,
+        plan: unlocked,
+    } = trial;
     let is_recorded =
         |plan: &Plan| !plan.has_one_target() && plan.writes.iter().any(|it| it.is_pending());
     if unlocked.as_ref().is_some_and(is_recorded) {
@@ -88,7 +169,7 @@ where
     };
     tracing::debug!(behind = ?acquired.behind, acquired.is_undisturbed, "locked the object");
     let mut locked = request.following(acquired.lock.entries());
-    let unlocked = unlocked.filter(|_| locked.waiting == early.waiting);
+    let unlocked = unlocked.filter(|_| locked.waiting == waiting);
     locked.behind = acquired.behind;
     let lock = acquired.lock;
     let mut plan = match unlocked {

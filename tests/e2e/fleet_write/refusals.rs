@@ -268,3 +268,50 @@ fn a_read_only_scope_says_how_to_turn_writes_on_and_answers_questions() {
     assert_eq!(pair.holders(&path), [true, true]);
     assert_eq!(pair.holders(&pair.path("configmaps/b")), [true, false]);
 }
+
+/// Three of the objects are too large for their plans to be kept from the trial.
+#[test]
+fn a_collection_is_deleted_only_if_each_of_its_objects_can_be() {
+    let pair = Pair::start();
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let paths = names.map(|name| pair.create(name, json!({"k": "x".repeat(600 << 10)})));
+    for member in [&pair.east, &pair.west] {
+        allow(member, &pair.namespace, &["get", "list", "delete"]);
+    }
+    let role = format!(
+        "/apis/rbac.authorization.k8s.io/v1/namespaces/{}/roles/a",
+        pair.namespace
+    );
+    let [old, new] = members([V1_17, V1_34]).map(|member| member.user("alice").unwrap());
+    let may_delete = |names: &[&str], code: u16| {
+        let rules = json!({"rules": [
+            {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list"]},
+            {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["delete"], "resourceNames": names},
+        ]});
+        pair.west.patch(&role, MERGE, &rules).ok();
+        let delete =
+            |user: &Access, path: &str| user.api().delete(&format!("{path}?dryRun=All")).code;
+        eventually("the roles to hold", || {
+            [
+                delete(&old, &paths[0]),
+                delete(&new, &paths[0]),
+                delete(&new, &paths[5]),
+            ] == [200, 200, code]
+        });
+    };
+    let proxy = Proxy::start(&[old.named("east"), new.named("west")], &[]);
+    let all = pair.path(&format!("configmaps?labelSelector={MANAGED}"));
+
+    may_delete(&names[..5], 403);
+    assert_has(&proxy.fleet().delete(&all).fails(403), &["\"f\"", "west"]);
+    assert_eq!(paths.each_ref().map(|it| pair.holders(it)), [[true; 2]; 6]);
+
+    may_delete(&names, 200);
+    let deleted = proxy.fleet().delete(&all).ok();
+    let shown = deleted["items"].as_array().unwrap().iter();
+    assert_eq!(
+        Vec::from_iter(shown.map(|it| &it["metadata"]["name"])),
+        names
+    );
+    assert_eq!(paths.each_ref().map(|it| pair.holders(it)), [[false; 2]; 6]);
+}
