@@ -13,7 +13,7 @@ use super::{Failure, diff, output};
 use crate::api::{ApiError, Query};
 use crate::fleet::reconcile::report::{Drift, Finding, Remedy, Repaired};
 
-/// A repair takes six round trips or more, so few at a time would take minutes with distant members.
+/// A repair takes three round trips or more, so few at a time would take minutes with distant members.
 const MAX_PARALLEL_REPAIRS: usize = 96;
 
 #[derive(Default, Serialize)]

@@ -77,7 +77,11 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
         member_named(scope, &shown.member)?,
         member_named(scope, &shown.from)?,
     );
-    let around = Surroundings::new(scope, &request.origin).await?;
+    let mut around = Surroundings::new(scope, &request.origin).await?;
+    // A namespace decides which members hold a copy, and not what a copy holds.
+    around
+        .namespace_members
+        .retain(|it| shown.remedy != Remedy::Update && [member, source].contains(it));
     let mut copies = around.copies(request.target().clone()).await?;
     request.discount_behind(&mut copies, &[member, source]);
     if let Some(error) = copies
@@ -95,8 +99,13 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
         (now.remedy, &now.member, &now.fingerprint)
             == (shown.remedy, &shown.member, &shown.fingerprint)
     };
-    if !examination.findings(&around).await?.iter().any(holds) {
-        return Err(stale());
+    // Dry runs only take out of a difference what a member would put back. So a difference that is
+    // the one shown without them needs none.
+    around.makes_dry_runs = shown.remedy != Remedy::Update;
+    while !examination.findings(&around).await?.iter().any(holds) {
+        if std::mem::replace(&mut around.makes_dry_runs, true) {
+            return Err(stale());
+        }
     }
     let repair = Repair {
         request,
@@ -115,7 +124,10 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
     };
     Ok(match shown.remedy {
         Remedy::Create => {
-            let namespace = source_namespace(request, shown).await?;
+            let namespace = match &shown.object.namespace {
+                Some(name) => around.namespace(name).await?.on(source).cloned(),
+                None => None,
+            };
             repair
                 .create(variant()?, |mark| {
                     record_namespace(mark, namespace.as_ref())

@@ -28,6 +28,10 @@ pub(super) struct Surroundings<'a> {
     pub(super) coming: HashSet<(usize, String)>,
     /// For each member, the resources that could not be read and the first reason.
     pub(super) unread: Mutex<BTreeMap<usize, (IndexSet<String>, ApiError)>>,
+    /// The members whose copy of a namespace is read.
+    pub(super) namespace_members: Vec<usize>,
+    /// Whether members are asked what their defaults and webhooks would make of an object.
+    pub(super) makes_dry_runs: bool,
     namespaces: Mutex<HashMap<String, Copies>>,
     /// By member and namespace.
     autoscalers: Mutex<HashMap<(usize, String), Vec<Value>>>,
@@ -41,6 +45,8 @@ impl<'a> Surroundings<'a> {
             pending: status::pending(scope, origin).await?,
             coming: HashSet::new(),
             unread: Mutex::default(),
+            namespace_members: scope.everyone().collect(),
+            makes_dry_runs: true,
             namespaces: Mutex::default(),
             autoscalers: Mutex::default(),
         })
@@ -53,8 +59,16 @@ impl<'a> Surroundings<'a> {
     }
 
     pub(super) async fn copies(&self, target: Target) -> Result<Copies, ApiError> {
+        self.copies_on(self.scope.everyone(), target).await
+    }
+
+    async fn copies_on(
+        &self,
+        members: impl IntoIterator<Item = usize>,
+        target: Target,
+    ) -> Result<Copies, ApiError> {
         let get = translate::reporting_dormant(self.origin.derive(Method::GET, target));
-        Copies::gather_stored(self.scope, self.scope.everyone(), &get).await
+        Copies::gather_stored(self.scope, members, &get).await
     }
 
     /// Records the members that could not tell what they hold of a resource.
@@ -92,7 +106,8 @@ impl<'a> Surroundings<'a> {
         if let Some(copies) = self.namespaces.lock().get(name) {
             return Ok(copies.clone());
         }
-        let copies = self.copies(namespace_target(name)).await?;
+        let members = self.namespace_members.iter().copied();
+        let copies = self.copies_on(members, namespace_target(name)).await?;
         // A caller who may write in a namespace often may not read the Namespace itself.
         for (member, error) in &copies.errors.down {
             self.note_unread(*member, "namespaces".to_owned(), error);
@@ -144,7 +159,7 @@ impl<'a> Surroundings<'a> {
         object: &Value,
     ) -> Option<Value> {
         let member = &self.scope.members[member];
-        if self.scope.policy.read_only.is_some() || member.read_only {
+        if !self.makes_dry_runs || self.scope.policy.read_only.is_some() || member.read_only {
             return None;
         }
         let put = self.origin.derive(Method::PUT, target);
