@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use futures::{FutureExt, stream};
 
-use crate::api::skim::Splice;
 use crate::api::split::ListReader;
 use crate::api::{ApiError, Body, object};
 use crate::convert::{Form, Registry};
@@ -23,9 +22,7 @@ pub fn convert_tree(json: &[u8], kind: &str, from: &str, to: &str) -> Option<Byt
 /// The same by editing its text, for a list's item, which has no `apiVersion`.
 pub fn convert_text(json: &[u8], kind: &str, from: &str, to: &str) -> Option<Bytes> {
     let shortcut = REGISTRY.by_kind(from, kind)?.shortcut(from, to)?;
-    let mut out = Vec::new();
-    Splice::run(json, &mut out, |splice| splice.fields(shortcut)).ok()?;
-    Some(out.into())
+    shortcut.convert(json).map(Bytes::from)
 }
 
 /// How many items a list has, which arrives in pieces of the size of an HTTP/2 frame.

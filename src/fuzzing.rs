@@ -14,7 +14,6 @@ use serde_json::Value;
 
 use crate::api::media::Format;
 use crate::api::selector::{FieldSelector, LabelSelector};
-use crate::api::skim::Splice;
 use crate::api::split::ListReader;
 use crate::api::{self, ApiError, Body, Parsed, Query, Target};
 use crate::convert::{Destination, Family, Form, Registry};
@@ -108,14 +107,28 @@ pub fn marks(data: &[u8]) {
     }
 }
 
-/// An Ingress that is converted as text comes out as its tree does.
+/// An object that is converted as text comes out as its tree does.
 pub fn texts(data: &[u8]) {
-    const VERSIONS: [&str; 2] = ["networking.k8s.io/v1", "extensions/v1beta1"];
+    const PAIRS: [[&str; 3]; 3] = [
+        ["Ingress", "networking.k8s.io/v1", "extensions/v1beta1"],
+        [
+            "HorizontalPodAutoscaler",
+            "autoscaling/v2",
+            "autoscaling/v2beta1",
+        ],
+        [
+            "HorizontalPodAutoscaler",
+            "autoscaling/v2",
+            "autoscaling/v2beta2",
+        ],
+    ];
     static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::default);
-    for [from, to] in [VERSIONS, [VERSIONS[1], VERSIONS[0]]] {
-        let family = REGISTRY.by_kind(from, "Ingress").expect("it is built in");
-        let (shortcut, mut edited) = (family.shortcut(from, to).expect("it has one"), Vec::new());
-        if Splice::run(data, &mut edited, |splice| splice.fields(shortcut)).is_ok()
+    let both_ways =
+        |[kind, one, other]: [&'static str; 3]| [[kind, one, other], [kind, other, one]];
+    for [kind, from, to] in PAIRS.into_iter().flat_map(both_ways) {
+        let family = REGISTRY.by_kind(from, kind).expect("it is built in");
+        let shortcut = family.shortcut(from, to).expect("it has one");
+        if let Some(edited) = shortcut.convert(data)
             && let Ok(mut tree) = serde_json::from_slice::<Value>(data)
             && tree.get("apiVersion").is_none()
             && schema::duplicate_fields(data).is_empty()

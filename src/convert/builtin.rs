@@ -128,7 +128,7 @@ impl Table {
         versions: impl IntoIterator<Item = Version>,
     ) -> Self {
         let rows = versions.into_iter().map(|version| (version, Dialect::HUB));
-        Self::new(kind, plural, rows).with_shortcut(|_, _| Some(|splice, _| splice.skip()))
+        Self::new(kind, plural, rows).with_shortcut(|_, _| Some(Shortcut::UNCHANGED))
     }
 
     pub(super) fn with_shortcut(self, shortcut: fn(&str, &str) -> Option<Shortcut>) -> Self {

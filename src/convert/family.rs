@@ -14,9 +14,35 @@ use crate::schema::{FieldPath, Release};
 /// A JSON object.
 pub(crate) type Object = Map<String, Value>;
 
-/// Converts the text of the top-level field with this key, as [`Family::convert`] would in a
-/// [`Form::Whole`] object. It is not given `apiVersion` or `metadata`.
-pub(crate) type Shortcut = fn(&mut Splice<'_>, &[u8]) -> Skimmed;
+/// Converts an object's text, as [`Family::convert`] would convert a [`Form::Whole`] object.
+#[derive(Clone, Copy)]
+pub(crate) struct Shortcut {
+    /// Converts the top-level field with this key. It is not given `apiVersion` or `metadata`.
+    pub(crate) field: fn(&mut Splice<'_>, &[u8]) -> Skimmed,
+    /// An object with one of these texts needs its tree, since a field may move to or from an annotation.
+    pub(crate) unless: &'static [&'static str],
+}
+
+impl Shortcut {
+    /// For two versions that have the same fields.
+    pub(super) const UNCHANGED: Self = Self {
+        field: |splice, _| splice.skip(),
+        unless: &[],
+    };
+
+    pub(crate) fn suits(&self, json: &[u8]) -> bool {
+        let has = |text: &&str| memchr::memmem::find(json, text.as_bytes()).is_some();
+        !self.unless.iter().any(has)
+    }
+
+    /// An object in the other version, for checks that need no change to its `metadata`.
+    #[cfg(any(test, feature = "benchmarks", feature = "fuzzing"))]
+    pub(crate) fn convert(&self, json: &[u8]) -> Option<Vec<u8>> {
+        let mut out = Vec::new();
+        Splice::run(json, &mut out, |splice| splice.fields(self.field)).ok()?;
+        self.suits(json).then_some(out)
+    }
+}
 
 /// How much of an object is being converted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,7 +110,7 @@ pub(crate) trait Family: Debug + Send + Sync {
     /// family does not move is returned as it is.
     fn map_path(&self, path: &FieldPath, from: &str, to: &str) -> Vec<FieldPath>;
 
-    /// For two versions between which no conversion touches `metadata`.
+    /// `None` for two versions between which every object needs its tree.
     fn shortcut(&self, _from: &str, _to: &str) -> Option<Shortcut> {
         None
     }

@@ -10,7 +10,7 @@ use crate::convert::Shortcut;
 
 /// What editing needs of a [`Converter`], in the form in which it is compared and written.
 pub(crate) struct TextEdit {
-    fields: Shortcut,
+    shortcut: Shortcut,
     /// The member's apiVersion and the client's, each with its quotes.
     api_versions: [String; 2],
     /// How a `selfLink` begins for the member and for the client, with the opening quote.
@@ -25,7 +25,7 @@ impl TextEdit {
             return None;
         }
         Some(Self {
-            fields: converter.family.as_ref()?.shortcut(member, client)?,
+            shortcut: converter.family.as_ref()?.shortcut(member, client)?,
             api_versions: [member, client].map(|version| format!("\"{version}\"")),
             links: link_prefixes.map(|prefix| format!("\"{prefix}")),
             managed_fields: Relabel::new(converter)?,
@@ -34,7 +34,7 @@ impl TextEdit {
 
     /// Adds the object, or the watch event that holds it, to `out`.
     pub(crate) fn apply(&self, json: &[u8], is_event: bool, out: &mut Vec<u8>) -> Skimmed {
-        if MARKER.find(json).is_some() {
+        if MARKER.find(json).is_some() || !self.shortcut.suits(json) {
             return Err(Unusual);
         }
         let path: &[&str] = if is_event { &["object"] } else { &[] };
@@ -52,7 +52,7 @@ impl TextEdit {
                 b"managedFields" => self.managed_fields.edit(splice),
                 _ => splice.skip(),
             }),
-            _ => (self.fields)(splice, key),
+            _ => (self.shortcut.field)(splice, key),
         })
     }
 

@@ -5,6 +5,7 @@
 
 mod annotations;
 mod metrics;
+mod text;
 
 use serde_json::{Value, json};
 
@@ -23,6 +24,7 @@ pub(super) fn family() -> Table {
             (since("autoscaling/v1", 2), V1),
         ],
     )
+    .with_shortcut(text::shortcut)
 }
 
 const V2: Dialect = Dialect {

@@ -8,7 +8,7 @@
 use serde_json::{Value, json};
 
 use crate::convert::builtin::{Accommodated, Dialect, Table, during, since};
-use crate::convert::{Destination, Form, Note, Object, Version, edit};
+use crate::convert::{Destination, Form, Note, Object, Shortcut, Version, edit};
 
 pub(super) fn deployment() -> Table {
     let v1 = Dialect {
@@ -41,7 +41,12 @@ pub(super) fn deployment() -> Table {
         (apps_v1beta1(), v1beta1),
         (extensions_v1beta1(), extensions),
     ];
-    Table::new("Deployment", "deployments", rows)
+    Table::new("Deployment", "deployments", rows).with_shortcut(|_, _| {
+        Some(Shortcut {
+            unless: &[ROLLBACK_TO, "rollbackTo"],
+            ..Shortcut::UNCHANGED
+        })
+    })
 }
 
 pub(super) fn daemon_set() -> Table {
@@ -94,6 +99,7 @@ pub(super) fn replica_set() -> Table {
             (extensions_v1beta1(), extensions),
         ],
     )
+    .with_shortcut(|_, _| Some(Shortcut::UNCHANGED))
 }
 
 pub(super) fn stateful_set() -> Table {

@@ -1,5 +1,6 @@
 //! Editing an object's text must give what converting its tree does, or decline.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use proptest::prelude::*;
@@ -8,7 +9,6 @@ use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use super::{family_of, oracle};
-use crate::api::skim::Splice;
 use crate::convert::Form;
 
 /// Whether there was a shortcut for this object.
@@ -17,14 +17,9 @@ fn agrees(object: &Value, text: &str, to: &str) -> bool {
     let Some(shortcut) = family.shortcut(from, to) else {
         return false;
     };
-    let mut edited = Vec::new();
-    if Splice::run(text.as_bytes(), &mut edited, |splice| {
-        splice.fields(shortcut)
-    })
-    .is_err()
-    {
+    let Some(edited) = shortcut.convert(text.as_bytes()) else {
         return false;
-    }
+    };
     let mut want = object.clone();
     family.convert(&mut want, from, to, Form::Whole).unwrap();
     want["apiVersion"] = from.into();
@@ -35,7 +30,7 @@ fn agrees(object: &Value, text: &str, to: &str) -> bool {
 
 #[test]
 fn what_real_servers_hold_takes_the_shortcut_and_comes_out_alike() {
-    let mut ingresses = 0;
+    let mut edited: HashMap<String, usize> = HashMap::new();
     for (_, case) in oracle::cases() {
         for (view, to) in case
             .views
@@ -44,11 +39,15 @@ fn what_real_servers_hold_takes_the_shortcut_and_comes_out_alike() {
         {
             let object = &view.object;
             agrees(object, &format!("{object:#}"), to);
-            ingresses +=
-                usize::from(agrees(object, &object.to_string(), to) && object["kind"] == "Ingress");
+            let is_edited =
+                super::api_version(object) != to && agrees(object, &object.to_string(), to);
+            let kind = object["kind"].as_str().unwrap().to_owned();
+            *edited.entry(kind).or_default() += usize::from(is_edited);
         }
     }
-    assert!(ingresses >= 10, "{ingresses}");
+    for kind in ["Ingress", "HorizontalPodAutoscaler", "Deployment"] {
+        assert!(edited[kind] >= 10, "{edited:?}");
+    }
 }
 
 fn scalar() -> impl Strategy<Value = Value> + Clone {
@@ -124,4 +123,82 @@ fn any_ingress_comes_out_alike_or_is_declined() {
             "from {from}: {edited} edited, {declined} declined"
         );
     }
+}
+
+/// Replaces or removes one value of `object`, at any depth.
+fn damage(object: &mut Value, random: &mut fastrand::Rng) {
+    let odd = [
+        json!(null),
+        json!(0),
+        json!(""),
+        json!("0"),
+        json!([]),
+        json!({}),
+        json!(7),
+    ];
+    let goes_deeper = random.u8(..5) > 0;
+    match object {
+        Value::Object(fields) if goes_deeper && !fields.is_empty() => {
+            let key = fields
+                .keys()
+                .nth(random.usize(..fields.len()))
+                .unwrap()
+                .clone();
+            match random.u8(..6) {
+                0 => drop(fields.shift_remove(&key)),
+                1 => {
+                    let names = [
+                        "type",
+                        "value",
+                        "target",
+                        "metric",
+                        "averageValue",
+                        "name",
+                        "future",
+                    ];
+                    let moved = fields.shift_remove(&key).unwrap();
+                    fields.insert(random.choice(names).unwrap().to_owned(), moved);
+                }
+                _ => damage(&mut fields[&key], random),
+            }
+        }
+        Value::Array(items) if goes_deeper && !items.is_empty() => {
+            let index = random.usize(..items.len());
+            damage(&mut items[index], random);
+        }
+        _ => *object = random.choice(odd).unwrap(),
+    }
+}
+
+#[test]
+fn any_autoscaler_comes_out_alike_or_is_declined() {
+    let (mut random, mut edited, mut declined) = (fastrand::Rng::with_seed(1), 0, 0);
+    let versions = [
+        "autoscaling/v2",
+        "autoscaling/v2beta2",
+        "autoscaling/v2beta1",
+    ];
+    for (_, case) in oracle::cases() {
+        for view in versions.iter().filter_map(|it| case.views.get(*it)) {
+            for _ in 0..150 {
+                let mut object = view.object.clone();
+                object["metadata"] = json!({});
+                damage(
+                    &mut object[["spec", "status"][random.usize(..2)]],
+                    &mut random,
+                );
+                let from = super::api_version(&object);
+                for to in versions.iter().filter(|to| **to != from) {
+                    match agrees(&object, &object.to_string(), to) {
+                        true => edited += 1,
+                        false => declined += 1,
+                    }
+                }
+            }
+        }
+    }
+    assert!(
+        edited >= 500 && declined >= 500,
+        "{edited} edited, {declined} declined"
+    );
 }

@@ -7,17 +7,17 @@
 use crate::convert::{Form, Object, edit};
 
 /// Pairs of a name in the flat shape and in its group.
-type Names = &'static [(&'static str, &'static str)];
+pub(super) type Names = &'static [(&'static str, &'static str)];
 
 /// One kind of metric source.
-struct Source {
-    key: &'static str,
-    identity: Names,
-    target: Names,
-    current: Names,
+pub(super) struct Source {
+    pub(super) key: &'static str,
+    pub(super) identity: Names,
+    pub(super) target: Names,
+    pub(super) current: Names,
     /// The values that the flat shape prints even when they are zero.
-    printed_target: Option<&'static str>,
-    printed_current: &'static str,
+    pub(super) printed_target: Option<&'static str>,
+    pub(super) printed_current: &'static str,
 }
 
 const NAMED: Names = &[("metricName", "name"), ("selector", "selector")];
@@ -37,7 +37,7 @@ const RESOURCE: Source = Source {
     printed_current: "currentAverageValue",
 };
 
-const SOURCES: [Source; 5] = [
+pub(super) const SOURCES: [Source; 5] = [
     RESOURCE,
     Source {
         key: "containerResource",
@@ -149,7 +149,8 @@ pub(super) fn nest_all(hpa: &mut Object) {
         nest_identity(source, fields);
         edit::nest(fields, "target", source.target);
         if let Some(target) = edit::ensure(fields, "target") {
-            target.shift_insert(0, "type".to_owned(), target_type(source, target).into());
+            let kind = target_type(source, |key| edit::get(target, key).is_some());
+            target.shift_insert(0, "type".to_owned(), kind.into());
         }
     });
     each_source(hpa, "status.currentMetrics[]", |source, fields| {
@@ -208,8 +209,8 @@ fn is_foreign(key: &str, names: Names) -> bool {
         && !names.iter().any(|(_, nested)| *nested == key)
 }
 
-fn target_type(source: &Source, target: &Object) -> &'static str {
-    let has = |key| edit::get(target, key).is_some();
+/// `has` tells whether the nested target has a field.
+pub(super) fn target_type(source: &Source, has: impl Fn(&str) -> bool) -> &'static str {
     match source.key {
         "object" if !has("averageValue") => "Value",
         "external" if has("value") => "Value",

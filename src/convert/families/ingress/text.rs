@@ -9,11 +9,13 @@ use crate::convert::Shortcut;
 const PATHS: [&str; 4] = ["*", "http", "paths", "*"];
 
 pub(super) fn shortcut(from: &str, to: &str) -> Option<Shortcut> {
-    match (from.ends_with("/v1"), to.ends_with("/v1")) {
-        (false, true) => Some(|splice, key| spec(splice, key, &TO_V1)),
-        (true, false) => Some(|splice, key| spec(splice, key, &TO_BETA)),
-        _ => None,
-    }
+    let field: fn(&mut Splice<'_>, &[u8]) -> Skimmed =
+        match (from.ends_with("/v1"), to.ends_with("/v1")) {
+            (false, true) => |splice, key| spec(splice, key, &TO_V1),
+            (true, false) => |splice, key| spec(splice, key, &TO_BETA),
+            _ => return None,
+        };
+    Some(Shortcut { field, unless: &[] })
 }
 
 struct Direction {
