@@ -1,6 +1,7 @@
 //! The objects that the members are filled with, and checks of the replies that hold them.
 
 use std::io::Read;
+use std::time::Duration;
 
 use anyhow::Result;
 use flate2::read::GzDecoder;
@@ -146,6 +147,39 @@ pub(super) fn autoscaler(name: &str) -> Value {
             "maxReplicas": 20,
             "metrics": [{"type": "Resource", "resource": cpu}, {"type": "Pods", "pods": rate}],
         },
+    }))
+}
+
+/// Creates the CRD of [`widget`], and waits until it is served.
+pub(super) fn define_widgets(member: &Access) -> Result<()> {
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let definition = json!({
+        "metadata": {"name": "widgets.example.com"},
+        "spec": {
+            "group": "example.com",
+            "scope": "Namespaced",
+            "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+        },
+    });
+    let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    create(member, definitions, [definition])?;
+    let client = member.client()?;
+    lab::poll("the CRD", Duration::from_secs(60), || {
+        Ok(lab::block_on(client.get("/apis/example.com/v1"))
+            .ok()
+            .map(drop))
+    })
+}
+
+/// A custom resource that a rule file converts, as `kubectl apply` leaves it.
+pub(super) fn widget(name: &str) -> Value {
+    let ports = json!([{"name": "http", "number": 80}, {"name": "https", "number": 443}]);
+    applied(json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Widget",
+        "metadata": {"name": name, "labels": {"app.kubernetes.io/name": name}},
+        "spec": {"scale": {"replicas": 3}, "ports": ports, "mode": "Fast", "timeout": "90s"},
     }))
 }
 

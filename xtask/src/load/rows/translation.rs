@@ -29,6 +29,11 @@ const HPA_NEW: Version = ("autoscaling/v2", "/spec/metrics/1/pods/metric/name");
 const HPA_OLD: Version = ("autoscaling/v2beta1", "/spec/metrics/1/pods/metricName");
 const DEPLOYMENT_NEW: Version = ("apps/v1", "/spec/selector");
 const DEPLOYMENT_OLD: Version = ("extensions/v1beta1", "/spec/selector");
+const WIDGET_NEW: Version = ("example.com/v1", "/spec/scale/replicas");
+const WIDGET_OLD: Version = ("example.com/v1beta1", "/spec/timeoutSeconds");
+
+/// The rules of the example in `docs/rules.md`, of which one step is in CEL.
+const WIDGET_RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/load/widget-rules.yaml");
 
 pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()> {
     let [old, new] = stage.members_with([V1_17, V1_34], NAMESPACE)?;
@@ -50,7 +55,6 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
         report.target(&what, ours.time_against(&direct), "×", Bound::AtMost(1.2));
         way.list(report, &CLIENT_GO)?;
     }
-    // Unlike an Ingress, these are converted by way of a tree.
     let names = ["HPA", "horizontalpodautoscalers"];
     let autoscalers = Way::new(stage, &new, names, [HPA_NEW, HPA_OLD], 1000, |it| {
         objects::autoscaler(&objects::name(it))
@@ -61,9 +65,15 @@ pub(in crate::load) fn measure(stage: &Stage, report: &mut Report) -> Result<()>
         [DEPLOYMENT_NEW, DEPLOYMENT_OLD],
     );
     let make = |number: usize| objects::deployment(number, &json!({}));
-    Way::new(stage, &new, names, versions, 1000, make)?
-        .measure(report)
-        .map(drop)
+    Way::new(stage, &new, names, versions, 1000, make)?.measure(report)?;
+
+    objects::define_widgets(new.admin())?;
+    let (names, versions) = (["Widget", "widgets"], [WIDGET_NEW, WIDGET_OLD]);
+    Way::new(stage, &new, names, versions, 1000, |it| {
+        objects::widget(&objects::name(it))
+    })?
+    .measure(report)
+    .map(drop)
 }
 
 /// One kind on one member, with a proxy before it.
@@ -91,7 +101,7 @@ impl<'a> Way<'a> {
         let (release, member, count) = (member.release(), member.admin(), stage.count(count));
         let all = (0..count).map(make);
         objects::create(member, &objects::path(served.0, NAMESPACE, plural), all)?;
-        let proxy = Proxy::start(stage, &[member], &[])?;
+        let proxy = Proxy::start(stage, &[member], &["--rules", WIDGET_RULES])?;
         let version = lacking.0.rsplit('/').next().unwrap_or_default();
         Ok(Self {
             stage,
