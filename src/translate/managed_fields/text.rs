@@ -64,18 +64,21 @@ impl Relabel {
 fn check_known(text: &mut Skim<'_>, shape: &Shape, depth: usize) -> Skimmed {
     let depth = depth.checked_sub(1).ok_or(Unusual)?;
     text.expect("{")?;
+    let has_named_fields = shape.form() == Form::Object;
     while let Some(step) = text.any_key()? {
-        let child = match (step.split_first_chunk(), shape.form()) {
+        let child = match (step.split_first_chunk(), has_named_fields) {
             // Such an annotation holds a field that only an older version has.
             (Some((b"f:", name)), _) if name.starts_with(b"deprecated.") => return Err(Unusual),
-            (Some((b"f:", name)), Form::Object) => {
+            (Some((b"f:", name)), true) => {
                 let name = str::from_utf8(name).map_err(|_| Unusual)?;
                 Some(shape.field(name).ok_or(Unusual)?)
             }
             (Some((b"k:", _)), _) => shape.element(),
             _ => None,
         };
-        match child {
+        // A pod template is alike in all versions, and holds most of a workload's fields.
+        match child.filter(|it| it.type_name() != Some("PodTemplateSpec")) {
+            _ if text.takes("{}") => {}
             Some(child) => check_known(text, &child, depth)?,
             None => drop(text.value()?),
         }
