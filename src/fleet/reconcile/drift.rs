@@ -410,6 +410,7 @@ impl<'a> Examination<'a> {
             return None;
         }
         if let Some((namespace, copies)) = self.name.namespace.as_ref().zip(namespaces)
+            && around.namespace_members.contains(&member)
             && copies.on(member).is_none()
             && copies.errors.unread(member).is_none()
             && !around.is_coming(member, &namespace_target(namespace))

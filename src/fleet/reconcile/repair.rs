@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use serde_json::Value;
 
 use super::drift::Examination;
@@ -79,10 +80,14 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
     );
     let mut around = Surroundings::new(scope, &request.origin).await?;
     // A namespace decides which members hold a copy, and not what a copy holds.
+    // A member that lacks the namespace says so itself, in the dry run.
     around
         .namespace_members
-        .retain(|it| shown.remedy != Remedy::Update && [member, source].contains(it));
-    let mut copies = around.copies(request.target().clone()).await?;
+        .retain(|it| shown.remedy != Remedy::Update && *it == source);
+    let namespace = shown.object.namespace.as_ref();
+    let namespace = OptionFuture::from(namespace.map(|name| around.namespace(name)));
+    let (copies, namespace) = tokio::join!(around.copies(request.target().clone()), namespace);
+    let (mut copies, namespace) = (copies?, namespace.transpose()?);
     request.discount_behind(&mut copies, &[member, source]);
     if let Some(error) = copies
         .errors
@@ -124,14 +129,9 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
     };
     Ok(match shown.remedy {
         Remedy::Create => {
-            let namespace = match &shown.object.namespace {
-                Some(name) => around.namespace(name).await?.on(source).cloned(),
-                None => None,
-            };
+            let namespace = namespace.as_ref().and_then(|copies| copies.on(source));
             repair
-                .create(variant()?, |mark| {
-                    record_namespace(mark, namespace.as_ref())
-                })
+                .create(variant()?, |mark| record_namespace(mark, namespace))
                 .await?
         }
         Remedy::Update => {

@@ -18,7 +18,7 @@ use crate::fleet::binding::mark;
 use crate::fleet::object::copies::Copies;
 
 /// An object that differs takes two dry runs, so one after another would take minutes with distant members.
-const MAX_PARALLEL_EXAMINATIONS: usize = 64;
+const MAX_PARALLEL_EXAMINATIONS: usize = 96;
 
 type Examined<'a> = (Examination<'a>, Vec<Finding>);
 
