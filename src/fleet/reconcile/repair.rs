@@ -79,7 +79,7 @@ async fn plan(request: &WriteRequest, shown: &Finding, is_join: bool) -> Result<
         member_named(scope, &shown.from)?,
     );
     let mut around = Surroundings::new(scope, &request.origin).await?;
-    // A namespace decides which members hold a copy, and not what a copy holds.
+    // Only the source's namespace has a say in the placement, and an update does not depend on that.
     // A member that lacks the namespace says so itself, in the dry run.
     around
         .namespace_members

@@ -31,7 +31,7 @@ impl Committed<'_> {
 }
 
 /// A write that has not yet taken its lock.
-pub(super) struct Trial<'a> {
+pub(super) struct PreparedWrite<'a> {
     request: &'a WriteRequest,
     ticket: Ticket<'a>,
     /// The object's writes that waited in a rollout when the plan was made.
@@ -40,9 +40,9 @@ pub(super) struct Trial<'a> {
     pub(super) plan: Option<Plan>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> PreparedWrite<'a> {
     /// The first half of [`commit`], for a write that is made only if others pass too.
-    pub(super) async fn run<F>(
+    pub(super) async fn new<F>(
         request: &'a WriteRequest,
         planner: impl Fn(WriteRequest) -> F,
     ) -> Result<Self, ApiError>
@@ -127,29 +127,29 @@ where
         }
         Err(error) => return Err(error),
     };
-    let trial = Trial {
+    let prepared = PreparedWrite {
         request,
         ticket,
         waiting: early.waiting,
         plan: unlocked,
     };
-    lock_and_execute(trial, planner, deadline).await
+    lock_and_execute(prepared, planner, deadline).await
 }
 
 async fn lock_and_execute<F>(
-    trial: Trial<'_>,
+    prepared: PreparedWrite<'_>,
     planner: impl Fn(WriteRequest) -> F,
     deadline: Deadline,
 ) -> Result<Committed<'_>, ApiError>
 where
     F: Future<Output = Result<Plan, ApiError>>,
 {
-    let Trial {
+    let PreparedWrite {
         request,
         mut ticket,
         waiting,
         plan: unlocked,
-    } = trial;
+    } = prepared;
     let is_recorded =
         |plan: &Plan| !plan.has_one_target() && plan.writes.iter().any(|it| it.is_pending());
     if unlocked.as_ref().is_some_and(is_recorded) {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::commit::{self, Trial};
+use super::commit::{self, PreparedWrite};
 use super::plan::Plan;
 use super::plan::collection;
 use super::plan::delete::DeleteOptions;
@@ -17,7 +17,7 @@ use crate::api::{ApiError, Reply, object};
 /// The number of objects that are tried or deleted at the same time. Each takes four round trips,
 /// so few at a time would take minutes with distant members.
 const MAX_PARALLEL_DELETES: usize = 96;
-/// The JSON of the copies whose plans are kept from the trial. A plan takes some twenty times that
+/// The JSON of the copies whose plans are kept from the dry run. A plan takes many times that
 /// in memory, so any further objects are read and tried once more at their turn.
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
@@ -44,19 +44,19 @@ pub(super) async fn run(mut request: WriteRequest) -> Result<Reply, ApiError> {
     }
 
     let kept = &AtomicUsize::new(0);
-    let try_one = |index: usize| async move {
-        let mut trial = Box::pin(Trial::run(&requests[index], planner(index))).await?;
-        trial.plan.take_if(|plan| {
+    let prepare = |index: usize| async move {
+        let mut prepared = Box::pin(PreparedWrite::new(&requests[index], planner(index))).await?;
+        prepared.plan.take_if(|plan| {
             let bytes = size_of_copies(plan);
             kept.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_KEPT_BYTES
         });
-        Ok((index, Box::new(trial)))
+        Ok((index, Box::new(prepared)))
     };
-    let trials = all_that_exist((0..listed.len()).map(try_one)).await?;
+    let all_prepared = all_that_exist((0..listed.len()).map(prepare)).await?;
     let mut deletions = Vec::new();
-    for (index, trial) in trials {
+    for (index, prepared) in all_prepared {
         deletions.push(async move {
-            let committed = Box::pin(trial.commit(planner(index))).await?;
+            let committed = Box::pin(prepared.commit(planner(index))).await?;
             Box::pin(deleted(&requests[index], committed.release())).await
         });
     }

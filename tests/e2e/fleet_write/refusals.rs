@@ -269,7 +269,7 @@ fn a_read_only_scope_says_how_to_turn_writes_on_and_answers_questions() {
     assert_eq!(pair.holders(&pair.path("configmaps/b")), [true, false]);
 }
 
-/// Three of the objects are too large for their plans to be kept from the trial.
+/// The objects are so large that only some of their plans are kept from the dry run.
 #[test]
 fn a_collection_is_deleted_only_if_each_of_its_objects_can_be() {
     let pair = Pair::start();
