@@ -7,7 +7,8 @@
 //! No family says how to convert a field set. The part of the object that an entry owns is
 //! converted, and the set follows the difference.
 
-pub(crate) mod field_set;
+mod field_set;
+pub(crate) mod places;
 pub(crate) mod text;
 
 use std::collections::HashSet;
@@ -21,7 +22,8 @@ use super::retained::{self, Restored};
 use crate::api::object;
 use crate::convert::{ConvertError, Form};
 use crate::schema::FieldPath;
-use field_set::{FieldSet, Path, Places, owned_part};
+use field_set::FieldSet;
+use places::{Difference, Path, owned_part};
 
 const PATH: [&str; 2] = ["metadata", "managedFields"];
 
@@ -73,14 +75,14 @@ fn show(
     restored: Option<&Restored>,
     pinned: Option<&String>,
 ) {
-    let (original, is_applier) = (FieldSet::of(entry), entry["operation"] == "Apply");
-    let mut set = original.clone();
+    let (mut set, is_applier) = (FieldSet::take(entry), entry["operation"] == "Apply");
     if converter.is_translated() {
         convert(converter, entry, &mut set, view, &converter.client);
     }
-    let keys = hide_records(&mut set);
+    let keys = records_in(&set);
+    keys.iter().for_each(|path| set.remove_from_map(path));
     if is_applier && converter.lacks_name_label() {
-        remove(&mut set, &steps(&["metadata", "labels", NAME_LABEL]));
+        set.remove_from_map(&steps(&["metadata", "labels", NAME_LABEL]));
     }
     let is_clients = entry["apiVersion"] == converter.client.api_version.as_str();
     if let Some(restored) = restored.filter(|_| is_clients) {
@@ -95,8 +97,8 @@ fn show(
         if !changes.is_empty() {
             let shape = converter.client.shape.as_ref();
             let with = applied(restored.base.clone(), changes);
-            let (without, with) = (Places::of(&restored.base, shape), Places::of(&with, shape));
-            set.shift(&without, &with, is_applier);
+            let difference = Difference::between((&restored.base, shape), (&with, shape));
+            set.shift(&difference, is_applier);
         }
     }
     let known = pinned.and_then(|version| converter.family.as_ref()?.version(version));
@@ -109,9 +111,7 @@ fn show(
             &converter.side(&version.api_version),
         );
     }
-    if set != original {
-        object::set(entry, &["fieldsV1"], set.to_tree());
-    }
+    set.put_back(entry);
 }
 
 /// Puts the entries of `wanted`, which a client sent, into the member's terms, and says whether that
@@ -151,8 +151,7 @@ fn for_member(
     wanted: &Value,
     live: Option<(&Value, &View)>,
 ) -> Value {
-    let original = FieldSet::of(&entry);
-    let mut set = original.clone();
+    let mut set = FieldSet::take(&mut entry);
     let version = entry["apiVersion"].as_str().unwrap_or_default();
     let offer = converter.offer.as_ref();
     let is_served = offer
@@ -175,9 +174,7 @@ fn for_member(
             &converter.member,
         );
     }
-    if set != original {
-        object::set(&mut entry, &["fieldsV1"], set.to_tree());
-    }
+    set.put_back(&mut entry);
     entry
 }
 
@@ -199,22 +196,25 @@ fn own_records(
     let records = restored.by_record.iter();
     for (key, changes) in records.filter(|(key, _)| *key != INHERITED && !kept.contains(*key)) {
         let with = applied(restored.base.clone(), changes);
-        let (without, with) = (Places::of(&restored.base, shape), Places::of(&with, shape));
-        if !with
-            .gained_over(&without)
-            .any(|(path, _)| set.0.contains(path))
-        {
+        let (without, with) = ((&restored.base, shape), (&with, shape));
+        let retained = Difference::between(without, with).gained;
+        if !retained.iter().any(|(path, _)| set.contains(path)) {
             continue;
         }
-        set.shift(&with, &without, entry["operation"] == "Apply");
+        set.shift(
+            &Difference::between(with, without),
+            entry["operation"] == "Apply",
+        );
         // The record's earlier owner also has its repetitions in templates.
         let annotation = steps(&["metadata", "annotations", key]);
         let owners = entries(raw)
             .iter()
-            .map(|it| hide_records(&mut FieldSet::of(it)));
+            .map(|it| records_in(&FieldSet::take(&mut it.clone())));
         let repeated = owners.filter(|keys| keys.contains(&annotation)).flatten();
-        set.0.extend(repeated.filter(|path| path.len() > 3));
-        set.0.insert(annotation);
+        repeated
+            .filter(|path| path.len() > 3)
+            .for_each(|path| set.insert(&path));
+        set.insert(&annotation);
     }
 }
 
@@ -236,23 +236,19 @@ fn convert(
     let from = converter.side(from);
     let parts = view.and_then(|view| {
         let whole = converter.convert(view.clone(), &converter.client, &from, Form::Whole);
-        let part = owned_part(&set.to_tree(), &whole.ok()?, from.shape.as_ref());
+        let part = owned_part(set.tree(), &whole.ok()?, from.shape.as_ref());
         let converted = converter.convert(part.clone(), &from, to, Form::Partial);
         Some((part, converted.ok()?))
     });
     match parts {
         Some((part, converted)) => set.shift(
-            &Places::of(&part, from.shape.as_ref()),
-            &Places::of(&converted, to.shape.as_ref()),
+            &Difference::between(
+                (&part, from.shape.as_ref()),
+                (&converted, to.shape.as_ref()),
+            ),
             entry["operation"] == "Apply",
         ),
-        None => {
-            set.0 = set
-                .0
-                .iter()
-                .map(|it| renamed(converter, it, &from, to))
-                .collect()
-        }
+        None => set.rename(|path| renamed(converter, path, &from, to)),
     }
     object::set(entry, &["apiVersion"], to.api_version.as_str());
 }
@@ -275,25 +271,12 @@ fn renamed(converter: &Converter, path: &Path, from: &Side, to: &Side) -> Path {
     }
 }
 
-/// Takes the annotations of retained fields out of a set, and returns their paths.
-fn hide_records(set: &mut FieldSet) -> Vec<Path> {
-    let is_record = |path: &&Path| match &path[..] {
-        [.., map, key] => {
-            map == "f:annotations" && key.strip_prefix("f:").is_some_and(is_retained_key)
-        }
+/// The places in a set that are annotations of retained fields.
+fn records_in(set: &FieldSet) -> Vec<Path> {
+    set.paths(|path| match path {
+        [.., "f:annotations", key] => key.strip_prefix("f:").is_some_and(is_retained_key),
         _ => false,
-    };
-    let records: Vec<Path> = set.0.iter().filter(is_record).cloned().collect();
-    records.iter().for_each(|path| remove(set, path));
-    records
-}
-
-/// Removes one entry of a map, and the map with its last one.
-fn remove(set: &mut FieldSet, path: &Path) {
-    let map = path[..path.len() - 1].to_vec();
-    if set.0.remove(path) && !set.has_below(&map) {
-        set.0.remove(&map);
-    }
+    })
 }
 
 /// The key of the record of an entry's manager.

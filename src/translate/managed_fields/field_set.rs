@@ -1,163 +1,212 @@
 //! The set of fields that one manager owns, as `fieldsV1` spells it.
 //!
-//! A step is `f:NAME` for a field, `k:{…}` for a list element with those keys, and `v:VALUE` for an
-//! element of a set. A place that is owned itself and also has owned children has the child `.`.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! The set is edited as the tree that it comes in, since a conversion changes few of its places. An
+//! owned place is an empty map, or has the child `.` if it also has owned children.
 
 use serde_json::{Map, Value};
 
-use crate::schema::{ListType, Shape};
+use super::places::{Difference, Path};
+use crate::api::object;
 
-pub(super) type Path = Vec<String>;
+const KEY: &str = "fieldsV1";
+const ITSELF: &str = ".";
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct FieldSet(pub(super) BTreeSet<Path>);
+#[derive(Debug, Default)]
+pub(super) struct FieldSet {
+    tree: Value,
+    is_changed: bool,
+}
 
 impl FieldSet {
-    pub(super) fn of(entry: &Value) -> Self {
-        fn read(tree: &Value, path: &mut Path, set: &mut BTreeSet<Path>) {
-            let children = tree.as_object().into_iter().flatten();
-            for (step, child) in children {
-                if step == "." {
-                    set.insert(path.clone());
-                    continue;
-                }
-                path.push(step.clone());
-                if child.as_object().is_none_or(Map::is_empty) {
-                    set.insert(path.clone());
-                }
-                read(child, path, set);
-                path.pop();
-            }
+    /// Takes the set out of an entry of `managedFields`, until [`Self::put_back`].
+    pub(super) fn take(entry: &mut Value) -> Self {
+        Self {
+            tree: entry.get_mut(KEY).map(Value::take).unwrap_or_default(),
+            is_changed: false,
         }
-        let mut set = BTreeSet::new();
-        read(&entry["fieldsV1"], &mut Vec::new(), &mut set);
-        Self(set)
     }
 
-    pub(super) fn to_tree(&self) -> Value {
-        let mut tree = Value::Object(Map::new());
-        for path in &self.0 {
-            let place = path.iter().fold(&mut tree, |place, step| &mut place[step]);
-            *place = Map::new().into();
-            if self.has_below(path) {
-                place["."] = Map::new().into();
-            }
+    pub(super) fn put_back(mut self, entry: &mut Value) {
+        if self.is_changed {
+            self.tree.sort_all_objects();
         }
-        tree
+        if !self.tree.is_null() {
+            object::set(entry, &[KEY], self.tree);
+        }
     }
 
-    pub(super) fn has_below(&self, path: &Path) -> bool {
-        let mut later = self
-            .0
-            .range::<Path, _>(path..)
-            .filter(|other| *other != path);
-        later.next().is_some_and(|next| next.starts_with(path))
+    pub(super) fn tree(&self) -> &Value {
+        &self.tree
+    }
+
+    /// The owned places for which `is_wanted` holds.
+    pub(super) fn paths(&self, is_wanted: impl Fn(&[&str]) -> bool) -> Vec<Path> {
+        let mut found = Vec::new();
+        visit(&self.tree, &mut Vec::new(), &mut |path| {
+            if is_wanted(path) {
+                found.push(path.iter().map(|step| (*step).to_owned()).collect());
+            }
+        });
+        found
+    }
+
+    pub(super) fn contains(&self, path: &[String]) -> bool {
+        self.place(path).is_some_and(is_owned)
+    }
+
+    fn place(&self, path: &[String]) -> Option<&Value> {
+        path.iter()
+            .try_fold(&self.tree, |place, step| place.get(step))
+    }
+
+    pub(super) fn insert(&mut self, path: &[String]) {
+        if self.contains(path) {
+            return;
+        }
+        // The root is never owned, and a new place only if the path ends there.
+        let (mut place, mut is_new) = (&mut self.tree, true);
+        for step in path {
+            if is_leaf(place) {
+                let itself = (!is_new).then(|| (ITSELF.to_owned(), empty()));
+                *place = Map::from_iter(itself).into();
+            }
+            place = &mut place[step];
+            is_new = place.is_null();
+        }
+        match is_leaf(place) {
+            true => *place = empty(),
+            false => place[ITSELF] = empty(),
+        }
+        self.is_changed = true;
+    }
+
+    /// Removes a place and everything below it.
+    pub(super) fn remove(&mut self, path: &[String]) {
+        self.is_changed |= remove(&mut self.tree, path);
+    }
+
+    /// Removes one entry of a map, and the map with its last one.
+    pub(super) fn remove_from_map(&mut self, path: &[String]) {
+        if let Some((_, map)) = path.split_last().filter(|_| self.contains(path)) {
+            self.remove(path);
+            if self.place(map).is_some_and(is_leaf) {
+                self.remove(map);
+            }
+        }
+    }
+
+    /// Gives each owned place the path that `renamed` has for it.
+    pub(super) fn rename(&mut self, renamed: impl Fn(&Path) -> Path) {
+        let paths = self.paths(|_| true);
+        let new = Vec::from_iter(paths.iter().map(renamed));
+        if new != paths {
+            self.tree = empty();
+            new.iter().for_each(|path| self.insert(path));
+        }
     }
 
     /// Follows the fields from one form of an object to another. An updater also owns the maps that
     /// it creates, and an applier does not.
-    pub(super) fn shift(&mut self, from: &Places<'_>, to: &Places<'_>, is_applier: bool) {
-        let is_lost = |path: &[String]| from.0.contains_key(path) && !to.0.contains_key(path);
-        self.0
-            .retain(|path| !(1..=path.len()).any(|end| is_lost(&path[..end])));
-        let gained = to.gained_over(from).filter(|(path, is_leaf)| {
-            *is_leaf || !is_applier || path.last().is_some_and(|step| step.starts_with("k:"))
-        });
-        self.0.extend(gained.map(|(path, _)| path.clone()));
-    }
-}
-
-/// Every place of an object that can be owned, with the value of each that is owned as a whole.
-#[derive(Debug, Default)]
-pub(super) struct Places<'a>(BTreeMap<Path, Option<&'a Value>>);
-
-impl<'a> Places<'a> {
-    pub(super) fn of(object: &'a Value, shape: Option<&Shape>) -> Self {
-        let mut places = Self::default();
-        places.add(object, shape, &mut Vec::new());
-        places.0.remove(&["f:apiVersion".to_owned()][..]);
-        places
-    }
-
-    /// The places that `other` lacks or has another value at, each with whether it is a leaf.
-    pub(super) fn gained_over(&self, other: &Places<'_>) -> impl Iterator<Item = (&Path, bool)> {
-        let gained = self
-            .0
-            .iter()
-            .filter(|(path, value)| match other.0.get(*path) {
-                Some(theirs) => value.is_some() && theirs != *value,
-                None => true,
-            });
-        gained.map(|(path, value)| (path, value.is_some()))
-    }
-
-    fn add(&mut self, value: &'a Value, shape: Option<&Shape>, path: &mut Path) {
-        for (step, child, shape) in children(value, shape).unwrap_or_default() {
-            path.push(step);
-            let size = self.0.len();
-            self.add(child, shape.as_ref(), path);
-            let is_leaf = self.0.len() == size;
-            self.0.insert(path.clone(), is_leaf.then_some(child));
-            path.pop();
+    pub(super) fn shift(&mut self, difference: &Difference, is_applier: bool) {
+        difference.lost.iter().for_each(|path| self.remove(path));
+        for (path, is_leaf) in &difference.gained {
+            if *is_leaf || !is_applier || path.last().is_some_and(|step| step.starts_with("k:")) {
+                self.insert(path);
+            }
         }
     }
 }
 
-/// The part of `value` that the tree of a field set owns, with the keys of its list elements.
-pub(super) fn owned_part(tree: &Value, value: &Value, shape: Option<&Shape>) -> Value {
-    let Some(children) = children(value, shape) else {
-        return value.clone();
+fn empty() -> Value {
+    Map::new().into()
+}
+
+fn is_leaf(place: &Value) -> bool {
+    place.as_object().is_none_or(Map::is_empty)
+}
+
+fn is_owned(place: &Value) -> bool {
+    is_leaf(place) || place.get(ITSELF).is_some()
+}
+
+/// Calls `found` with each owned place below `place`.
+fn visit<'a>(place: &'a Value, path: &mut Vec<&'a str>, found: &mut dyn FnMut(&[&str])) {
+    let children = place.as_object().into_iter().flatten();
+    for (step, child) in children.filter(|(step, _)| *step != ITSELF) {
+        path.push(step);
+        if is_owned(child) {
+            found(path);
+        }
+        visit(child, path, found);
+        path.pop();
+    }
+}
+
+/// Says whether the place was there. Parents that only led to it go too.
+fn remove(place: &mut Value, path: &[String]) -> bool {
+    let (Value::Object(children), [step, rest @ ..]) = (place, path) else {
+        return false;
     };
-    let owned = children.into_iter().filter_map(|(step, child, shape)| {
-        let mut part = owned_part(tree.get(&step)?, child, shape.as_ref());
-        let keys = step
-            .strip_prefix("k:")
-            .and_then(|keys| serde_json::from_str(keys).ok());
-        if let (Some(Value::Object(keys)), Value::Object(part)) = (keys, &mut part) {
-            part.extend(keys);
-        }
-        Some((step, part))
-    });
-    match value {
-        Value::Array(_) => owned.map(|(_, part)| part).collect(),
-        _ => owned
-            .map(|(step, part)| (step[2..].to_owned(), part))
-            .collect(),
+    let Some(child) = children.get_mut(step) else {
+        return false;
+    };
+    if !rest.is_empty() && !remove(child, rest) {
+        return false;
     }
+    match child.as_object().map_or(0, Map::len) {
+        length if rest.is_empty() || length == 0 => drop(children.swap_remove(step)),
+        1 if child.get(ITSELF).is_some() => *child = empty(),
+        _ => {}
+    }
+    true
 }
 
-/// The step by which a field set names an element of a list with these `keys`.
-pub(crate) fn element_step(element: &Value, keys: &[String]) -> String {
-    let keys = keys.iter().filter_map(|key| Some((key, element.get(key)?)));
-    let keys: BTreeMap<_, _> = keys.collect();
-    format!("k:{}", serde_json::to_string(&keys).unwrap_or_default())
-}
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
 
-/// The parts of `value` that can be owned apart, each with its step. `None` if it is atomic.
-fn children<'a>(
-    value: &'a Value,
-    shape: Option<&Shape>,
-) -> Option<Vec<(String, &'a Value, Option<Shape>)>> {
-    Some(match (value, shape.map(Shape::list_type)) {
-        (Value::Object(fields), _) if !shape.is_some_and(Shape::is_atomic_map) => {
-            let set = fields.iter().filter(|(_, value)| !value.is_null());
-            set.map(|(key, value)| {
-                (
-                    format!("f:{key}"),
-                    value,
-                    shape.and_then(|it| it.child(key)),
-                )
-            })
-            .collect()
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn edits_of_the_tree_agree_with_a_set_of_paths() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let (mut entry, mut model) = (json!({}), BTreeSet::<Path>::new());
+            for _ in 0..20 {
+                let steps = 0..random.usize(1..=3);
+                let path = Vec::from_iter(steps.map(|_| format!("f:{}", random.u8(..3))));
+                let mut set = FieldSet::take(&mut entry);
+                assert_eq!(set.contains(&path), model.contains(&path));
+                if random.u8(..3) == 0 {
+                    set.remove(&path);
+                    model.retain(|it| !it.starts_with(&path));
+                } else {
+                    set.insert(&path);
+                    model.insert(path);
+                }
+                set.put_back(&mut entry);
+                let paths = FieldSet::take(&mut entry.clone()).paths(|_| true);
+                assert_eq!(paths, Vec::from_iter(model.clone()), "{entry}");
+                assert!(!entry.to_string().contains(r#"{".":{}}"#), "{entry}");
+            }
         }
-        (Value::Array(elements), Some(ListType::Map(keys))) => (elements.iter())
-            .map(|it| (element_step(it, keys), it, shape.and_then(Shape::element)))
-            .collect(),
-        (Value::Array(elements), Some(ListType::Set)) => (elements.iter())
-            .map(|element| (format!("v:{element}"), element, None))
-            .collect(),
-        _ => return None,
-    })
+    }
+
+    #[test]
+    fn a_map_goes_with_its_last_entry_and_a_misshapen_set_is_edited_too() {
+        let labels =
+            json!({"f:metadata": {"f:labels": {".": {}, "f:a": {}, "f:b": 7}}, "f:spec": []});
+        let mut entry = json!({"fieldsV1": labels, "manager": "kubectl"});
+        let mut set = FieldSet::take(&mut entry);
+        for label in ["f:a", "f:absent", "f:b"] {
+            assert!(set.contains(&["f:metadata", "f:labels"].map(String::from)));
+            set.remove_from_map(&["f:metadata", "f:labels", label].map(String::from));
+        }
+        set.insert(&["f:spec", "f:size"].map(String::from));
+        set.put_back(&mut entry);
+        let wanted = r#"{"fieldsV1":{"f:spec":{".":{},"f:size":{}}},"manager":"kubectl"}"#;
+        assert_eq!(entry.to_string(), wanted);
+    }
 }

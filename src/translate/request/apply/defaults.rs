@@ -12,7 +12,7 @@ use crate::convert::{ConvertError, Form, convert_manifest};
 use crate::schema::{ListType, Shape, Step};
 use crate::translate::change::{self, Change, Edit, applied};
 use crate::translate::converter::Converter;
-use crate::translate::managed_fields::field_set::element_step;
+use crate::translate::managed_fields::places::element_step;
 use crate::translate::request::member_request::Live;
 use crate::translate::retained::anchor::Anchors;
 
