@@ -53,10 +53,10 @@ fn translation(criterion: &mut Criterion) {
             ("tree", convert_tree as fn(_, _, _, _) -> _),
             ("text", convert_text),
         ];
-        for (name, convert) in &ways[..if kind == "Ingress" { 2 } else { 1 }] {
+        for (name, convert) in ways {
             let converted = convert(&json, kind, from, to).expect("it converts");
             assert_eq!(parse(&converted), item(case, to));
-            group.bench_function(*name, |bencher| {
+            group.bench_function(name, |bencher| {
                 bencher.iter(|| convert(black_box(&json), kind, from, to))
             });
         }
