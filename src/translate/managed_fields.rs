@@ -22,7 +22,7 @@ use super::retained::{self, Restored};
 use crate::api::object;
 use crate::convert::{ConvertError, Form};
 use crate::schema::FieldPath;
-use field_set::FieldSet;
+use field_set::{FieldSet, owned_paths};
 use places::{Difference, Path, owned_part};
 
 const PATH: [&str; 2] = ["metadata", "managedFields"];
@@ -79,7 +79,7 @@ fn show(
     if converter.is_translated() {
         convert(converter, entry, &mut set, view, &converter.client);
     }
-    let keys = records_in(&set);
+    let keys = records_in(set.tree());
     keys.iter().for_each(|path| set.remove_from_map(path));
     if is_applier && converter.lacks_name_label() {
         set.remove_from_map(&steps(&["metadata", "labels", NAME_LABEL]));
@@ -207,9 +207,7 @@ fn own_records(
         );
         // The record's earlier owner also has its repetitions in templates.
         let annotation = steps(&["metadata", "annotations", key]);
-        let owners = entries(raw)
-            .iter()
-            .map(|it| records_in(&FieldSet::take(&mut it.clone())));
+        let owners = entries(raw).iter().map(|it| records_in(&it["fieldsV1"]));
         let repeated = owners.filter(|keys| keys.contains(&annotation)).flatten();
         repeated
             .filter(|path| path.len() > 3)
@@ -271,9 +269,9 @@ fn renamed(converter: &Converter, path: &Path, from: &Side, to: &Side) -> Path {
     }
 }
 
-/// The places in a set that are annotations of retained fields.
-fn records_in(set: &FieldSet) -> Vec<Path> {
-    set.paths(|path| match path {
+/// The places in the tree of a set that are annotations of retained fields.
+fn records_in(tree: &Value) -> Vec<Path> {
+    owned_paths(tree, |path| match path {
         [.., "f:annotations", key] => key.strip_prefix("f:").is_some_and(is_retained_key),
         _ => false,
     })

@@ -1,8 +1,8 @@
 //! The set of fields that one manager owns, as `fieldsV1` spells it.
 //!
-//! The set is edited as the tree that it comes in, since a conversion changes few of its places. That
-//! converts a list of custom resources a third faster than a set of paths does. An owned place is an
-//! empty map, or has the child `.` if it also has owned children.
+//! The set is edited as the tree that it comes in, since a conversion changes few of its places.
+//! Together with [`Difference`], that converts a list of custom resources a third faster than sets of
+//! all paths do. An owned place is an empty map, or has the child `.` if it also has owned children.
 
 use serde_json::{Map, Value};
 
@@ -38,17 +38,6 @@ impl FieldSet {
 
     pub(super) fn tree(&self) -> &Value {
         &self.tree
-    }
-
-    /// The owned places for which `is_wanted` holds.
-    pub(super) fn paths(&self, is_wanted: impl Fn(&[&str]) -> bool) -> Vec<Path> {
-        let mut found = Vec::new();
-        visit(&self.tree, &mut Vec::new(), &mut |path| {
-            if is_wanted(path) {
-                found.push(path.iter().map(|step| (*step).to_owned()).collect());
-            }
-        });
-        found
     }
 
     pub(super) fn contains(&self, path: &[String]) -> bool {
@@ -98,7 +87,7 @@ impl FieldSet {
 
     /// Gives each owned place the path that `renamed` has for it.
     pub(super) fn rename(&mut self, renamed: impl Fn(&Path) -> Path) {
-        let paths = self.paths(|_| true);
+        let paths = owned_paths(&self.tree, |_| true);
         let new = Vec::from_iter(paths.iter().map(renamed));
         if new != paths {
             self.tree = empty();
@@ -116,6 +105,17 @@ impl FieldSet {
             }
         }
     }
+}
+
+/// The places that the tree of a set owns, and for which `is_wanted` holds.
+pub(super) fn owned_paths(tree: &Value, is_wanted: impl Fn(&[&str]) -> bool) -> Vec<Path> {
+    let mut found = Vec::new();
+    visit(tree, &mut Vec::new(), &mut |path| {
+        if is_wanted(path) {
+            found.push(path.iter().map(|step| (*step).to_owned()).collect());
+        }
+    });
+    found
 }
 
 fn empty() -> Value {
@@ -188,7 +188,7 @@ mod tests {
                     model.insert(path);
                 }
                 set.put_back(&mut entry);
-                let paths = FieldSet::take(&mut entry.clone()).paths(|_| true);
+                let paths = owned_paths(&entry[KEY], |_| true);
                 assert_eq!(paths, Vec::from_iter(model.clone()), "{entry}");
                 assert!(!entry.to_string().contains(r#"{".":{}}"#), "{entry}");
             }
